@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+cmake_minimum_required(VERSION 3.22)
+project(ndverbs VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/Settings.cmake)
+
+foreach(part engine fabric providers/ndverbs embedded tools bench)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+if(NDV_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
