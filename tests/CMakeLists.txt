@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
+include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
+
 foreach(part support abi engine provider fabric embedded kernel verbs pyverbs programs)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
