@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The engine's primitives in userspace. engine/host.h says what each must do. */
+#ifndef NDV_HOST_PRIMITIVES_H
+#define NDV_HOST_PRIMITIVES_H
+
+#include <endian.h>
+#include <errno.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef __u8 u8;
+typedef __u16 u16;
+typedef __u32 u32;
+typedef __u64 u64;
+typedef __s32 s32;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ndv_likely(x) __builtin_expect(!!(x), 1)
+#define ndv_unlikely(x) __builtin_expect(!!(x), 0)
+
+#define ndv_to_be16(x) htobe16(x)
+#define ndv_to_be32(x) htobe32(x)
+#define ndv_to_be64(x) htobe64(x)
+#define ndv_from_be16(x) be16toh(x)
+#define ndv_from_be32(x) be32toh(x)
+#define ndv_from_be64(x) be64toh(x)
+
+#define ndv_load(p) __atomic_load_n(p, __ATOMIC_RELAXED)
+#define ndv_store(p, v) __atomic_store_n(p, v, __ATOMIC_RELAXED)
+#define ndv_load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define ndv_store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define ndv_exchange(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
+#define ndv_compare_exchange(p, old, new_value) __sync_val_compare_and_swap(p, old, new_value)
+#define ndv_compiler_barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+#define ndv_full_barrier() __sync_synchronize()
+
+typedef struct {
+	s32 value;
+} ndv_atomic_t;
+
+#define ndv_atomic_read(a) ndv_load_acquire(&(a)->value)
+#define ndv_atomic_add(a, n) __atomic_add_fetch(&(a)->value, n, __ATOMIC_SEQ_CST)
+#define ndv_atomic_compare_exchange(a, old, new_value) \
+	ndv_compare_exchange(&(a)->value, old, new_value)
+
+/* A futex: 0 free, 1 held, 2 held with sleepers. One kind serves for all three of the engine's. */
+typedef struct {
+	u32 word;
+} ndv_lock_t;
+typedef ndv_lock_t ndv_leaf_lock_t;
+typedef ndv_lock_t ndv_mutex_t;
+
+void ndv_lock_contended(ndv_lock_t *lock);
+void ndv_futex_wake(u32 *word, int count);
+void ndv_futex_wait(u32 *word, u32 seen);
+
+static inline void ndv_lock(ndv_lock_t *lock)
+{
+	if (ndv_unlikely(ndv_compare_exchange(&lock->word, 0, 1)))
+		ndv_lock_contended(lock);
+}
+
+static inline void ndv_unlock(ndv_lock_t *lock)
+{
+	if (ndv_unlikely(__atomic_exchange_n(&lock->word, 0, __ATOMIC_RELEASE) == 2))
+		ndv_futex_wake(&lock->word, 1);
+}
+
+#define ndv_lock_init(lock) ((lock)->word = 0)
+#define ndv_leaf_lock_init(lock) ndv_lock_init(lock)
+#define ndv_leaf_lock(lock) ndv_lock(lock)
+#define ndv_leaf_unlock(lock) ndv_unlock(lock)
+#define ndv_mutex_init(mutex) ndv_lock_init(mutex)
+#define ndv_mutex_lock(mutex) ndv_lock(mutex)
+#define ndv_mutex_unlock(mutex) ndv_unlock(mutex)
+
+typedef struct {
+	u32 wakeups;
+} ndv_waitqueue_t;
+
+#define ndv_waitqueue_init(queue) ((queue)->wakeups = 0)
+
+#define ndv_wait_until(queue, condition)                          \
+	for (;;) {                                                \
+		u32 seen = ndv_load_acquire(&(queue)->wakeups);   \
+		if (condition)                                    \
+			break;                                    \
+		ndv_futex_wait(&(queue)->wakeups, seen);          \
+	}
+
+static inline void ndv_wake_all(ndv_waitqueue_t *queue)
+{
+	__atomic_add_fetch(&queue->wakeups, 1, __ATOMIC_SEQ_CST);
+	ndv_futex_wake(&queue->wakeups, INT32_MAX);
+}
+
+#define ndv_allow_preemption() ((void)0)
+
+void *ndv_alloc(size_t size, bool may_sleep);
+void ndv_free(void *memory);
+u32 ndv_random(void);
+
+/* Registered memory is the process's own, so it needs no pinning and no mapping. */
+struct ndv_memory {
+	u8 *start;
+};
+
+static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
+{
+	return memory->start + offset;
+}
+
+#define ndv_memory_run(memory, offset) UINT32_MAX
+#define ndv_memory_unmap(address) ((void)(address))
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

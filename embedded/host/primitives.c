@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The slow paths of the engine's primitives in userspace. */
+#include <linux/futex.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "ndv_host.h"
+
+/* About as long as the copy of one small frame, which is what a lock is usually held for. */
+#define SPINS_BEFORE_SLEEP 200
+
+static void futex(u32 *word, int operation, u32 value)
+{
+	int saved = errno;
+
+	syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
+	errno = saved;
+}
+
+void ndv_futex_wait(u32 *word, u32 seen)
+{
+	futex(word, FUTEX_WAIT_PRIVATE, seen);
+}
+
+void ndv_futex_wake(u32 *word, int count)
+{
+	futex(word, FUTEX_WAKE_PRIVATE, (u32)count);
+}
+
+static void pause_cpu(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
+void ndv_lock_contended(ndv_lock_t *lock)
+{
+	for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
+		pause_cpu();
+		if (!ndv_load(&lock->word) && !ndv_compare_exchange(&lock->word, 0, 1))
+			return;
+	}
+	while (ndv_exchange(&lock->word, 2))
+		ndv_futex_wait(&lock->word, 2);
+}
+
+void *ndv_alloc(size_t size, bool may_sleep)
+{
+	(void)may_sleep;
+	return calloc(1, size);
+}
+
+void ndv_free(void *memory)
+{
+	free(memory);
+}
+
+/* Keys here find bugs and keep no secret, so the clock will do where getrandom is filtered. */
+u32 ndv_random(void)
+{
+	struct timespec now;
+	u32 value;
+
+	if (getrandom(&value, sizeof(value), GRND_NONBLOCK) == sizeof(value))
+		return value;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (u32)now.tv_nsec * 2654435761U;
+}

@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * All that the engine asks of its host.
+ *
+ * Primitives come from the host's own "ndv_host.h", so that they can be inline:
+ *
+ *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, memcpy, memset, memcmp
+ *   ndv_likely, ndv_unlikely, ndv_to_be16/32/64, ndv_from_be16/32/64
+ *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
+ *   ndv_exchange, ndv_compare_exchange    on plain words; fully ordered; return the old value
+ *   ndv_compiler_barrier, ndv_full_barrier
+ *   ndv_atomic_t: _read (acquire), _add (fully ordered; returns the new value), _compare_exchange
+ *   ndv_lock_t       the data path's lock; keeps out softirqs; held for one frame's copy at most
+ *   ndv_leaf_lock_t  held briefly and innermost; may be taken with interrupts off
+ *   ndv_mutex_t      may sleep
+ *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
+ *   ndv_allow_preemption    called between frames, with no lock held
+ *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random
+ *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
+ *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first
+ *
+ * Services come through struct ndv_host_ops. An "owner" is the pointer that the host gave when it
+ * created the object. Errors are negative errno values.
+ */
+#ifndef NDV_ENGINE_HOST_H
+#define NDV_ENGINE_HOST_H
+
+#include "abi/mapping.h"
+#include "ndv_host.h"
+
+/* With the values of the verbs ABI. */
+enum ndv_event {
+	NDV_EVENT_CQ_ERR = 0,
+	NDV_EVENT_QP_FATAL = 1,
+	NDV_EVENT_QP_REQ_ERR = 2,
+	NDV_EVENT_QP_ACCESS_ERR = 3,
+	NDV_EVENT_COMM_EST = 4,
+	NDV_EVENT_SQ_DRAINED = 5,
+	NDV_EVENT_SRQ_ERR = 14,
+	NDV_EVENT_SRQ_LIMIT_REACHED = 15,
+	NDV_EVENT_QP_LAST_WQE_REACHED = 16,
+};
+
+#define NDV_GID_SIZE 16
+
+/* How a QP or an address handle reaches its peer. */
+struct ndv_path {
+	u8 dgid[NDV_GID_SIZE];
+	u8 sgid[NDV_GID_SIZE]; /* the host looks it up by sgid_index */
+	u32 flow_label;
+	u16 dlid;
+	u8 sgid_index;
+	u8 hop_limit;
+	u8 traffic_class;
+	u8 sl;
+	u8 src_path_bits;
+	u8 static_rate;
+};
+
+/* Memory of the provider, or an I/O page, at an address that the engine can use. */
+struct ndv_pin {
+	void *address;
+	void *cookie; /* the host's */
+};
+
+/* QP numbers are claimed in aligned blocks of this many. */
+#define NDV_QPN_BLOCK 1024U
+
+/* A region, as another process needs to know it to reach it without the responder. */
+struct ndv_region_view {
+	u32 key;
+	u32 pd;
+	u32 access;
+	u64 iova;
+	u64 length;
+	const struct ndv_memory *memory;
+};
+
+/* Likewise an RC or UC QP that has accepted a request from its peer. */
+struct ndv_qp_view {
+	u32 qpn;
+	u32 peer_qpn;
+	u32 pd;
+	u32 access;
+};
+
+/*
+ * For a host whose links place data directly. Keys differ in ndv_key_slot(). Windows are never
+ * exposed. The QP calls come with its lock held and must not wait.
+ */
+struct ndv_exposure_ops {
+	void (*expose_region)(void *host, const struct ndv_region_view *view);
+	void (*conceal_region)(void *host, u32 key);
+	void (*expose_qp)(void *host, const struct ndv_qp_view *view);
+	void (*conceal_qp)(void *host, u32 qpn);
+	/* Returns once no access that began before the last conceal can still land. May sleep. */
+	void (*quiesce)(void *host);
+};
+
+#define NDV_KEY_SLOTS (1U << 17)
+
+static inline u32 ndv_key_slot(u32 key)
+{
+	return (key >> 8) & (NDV_KEY_SLOTS - 1);
+}
+
+struct ndv_link;
+
+struct ndv_host_ops {
+	/* These may sleep. @address is page-aligned. An I/O page comes zeroed. */
+	int (*pin)(void *context_owner, u64 address, u32 length, struct ndv_pin *pin);
+	void (*unpin)(void *context_owner, struct ndv_pin *pin);
+	int (*create_io_page)(void *context_owner, u64 mmap_offset, struct ndv_pin *page);
+	void (*destroy_io_page)(void *context_owner, struct ndv_pin *page);
+	/* A block that is this device's until it goes: never the first or the last. May sleep. */
+	int (*claim_qpns)(void *host, u32 *first);
+	/* Optional: the device gains its first member of a group, or loses its last. May sleep. */
+	int (*join_group)(void *host, const u8 *mgid);
+	void (*leave_group)(void *host, const u8 *mgid);
+
+	/* The rest come with engine locks held: they neither wait nor call the engine. */
+
+	/* CLOCK_MONOTONIC, in nanoseconds. */
+	u64 (*now)(void *host);
+	/* Have a worker call ndv_qp_work() soon. May be called with interrupts off. */
+	void (*schedule)(void *host, void *qp_owner, u32 qpn);
+	/* The same at @deadline, in place of the QP's earlier timer. A spurious call is harmless. */
+	void (*set_timer)(void *host, void *qp_owner, u32 qpn, u64 deadline);
+	/*
+	 * The link to QP @qpn at the end of @path: ndv_loopback_link() for this device, NULL for
+	 * none. For a multicast path, the link to the other devices' members, if any. A link lives
+	 * as long as the device.
+	 */
+	struct ndv_link *(*route)(void *host, const struct ndv_path *path, u32 qpn);
+	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */
+	void (*event)(void *owner, enum ndv_event event);
+	void (*completion_event)(void *cq_owner);
+	/* Why something was refused or dropped. @qpn is 0 where no QP is concerned. */
+	void (*debug)(void *host, u32 qpn, const char *reason);
+
+	const struct ndv_exposure_ops *exposure; /* optional */
+};
+
+#endif
