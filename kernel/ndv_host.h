@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The engine's primitives in the kernel. engine/host.h says what each must do. */
+#ifndef NDV_HOST_PRIMITIVES_H
+#define NDV_HOST_PRIMITIVES_H
+
+#include <asm/byteorder.h>
+#include <linux/atomic.h>
+#include <linux/errno.h>
+#include <linux/highmem.h>
+#include <linux/mutex.h>
+#include <linux/random.h>
+#include <linux/sched.h>
+#include <linux/spinlock.h>
+#include <linux/string.h>
+#include <linux/types.h>
+#include <linux/wait.h>
+
+#define ndv_likely(x) likely(x)
+#define ndv_unlikely(x) unlikely(x)
+
+#define ndv_to_be16(x) cpu_to_be16(x)
+#define ndv_to_be32(x) cpu_to_be32(x)
+#define ndv_to_be64(x) cpu_to_be64(x)
+#define ndv_from_be16(x) be16_to_cpu(x)
+#define ndv_from_be32(x) be32_to_cpu(x)
+#define ndv_from_be64(x) be64_to_cpu(x)
+
+#define ndv_load(p) READ_ONCE(*(p))
+#define ndv_store(p, v) WRITE_ONCE(*(p), v)
+#define ndv_load_acquire(p) smp_load_acquire(p)
+#define ndv_store_release(p, v) smp_store_release(p, v)
+#define ndv_exchange(p, v) xchg(p, v)
+#define ndv_compare_exchange(p, old, new_value) cmpxchg(p, old, new_value)
+#define ndv_compiler_barrier() barrier()
+#define ndv_full_barrier() smp_mb()
+
+typedef atomic_t ndv_atomic_t;
+
+#define ndv_atomic_read(a) atomic_read_acquire(a)
+#define ndv_atomic_add(a, n) atomic_add_return(n, a)
+#define ndv_atomic_compare_exchange(a, old, new_value) atomic_cmpxchg(a, old, new_value)
+
+/* The initialisers are macros, so that lockdep gives each lock of the engine its own class. */
+
+typedef spinlock_t ndv_lock_t;
+
+#define ndv_lock_init(lock) spin_lock_init(lock)
+#define ndv_lock(lock) spin_lock_bh(lock)
+#define ndv_unlock(lock) spin_unlock_bh(lock)
+
+typedef struct {
+	spinlock_t spinlock;
+	unsigned long holder_flags;
+} ndv_leaf_lock_t;
+
+#define ndv_leaf_lock_init(lock) spin_lock_init(&(lock)->spinlock)
+
+static inline void ndv_leaf_lock(ndv_leaf_lock_t *lock) __acquires(&lock->spinlock)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&lock->spinlock, flags);
+	lock->holder_flags = flags;
+}
+
+static inline void ndv_leaf_unlock(ndv_leaf_lock_t *lock) __releases(&lock->spinlock)
+{
+	spin_unlock_irqrestore(&lock->spinlock, lock->holder_flags);
+}
+
+typedef struct mutex ndv_mutex_t;
+
+#define ndv_mutex_init(mutex) mutex_init(mutex)
+#define ndv_mutex_lock(mutex) mutex_lock(mutex)
+#define ndv_mutex_unlock(mutex) mutex_unlock(mutex)
+
+typedef wait_queue_head_t ndv_waitqueue_t;
+
+#define ndv_waitqueue_init(queue) init_waitqueue_head(queue)
+#define ndv_wait_until(queue, condition) wait_event(*(queue), condition)
+#define ndv_wake_all(queue) wake_up_all(queue)
+
+#define ndv_allow_preemption() cond_resched()
+
+void *ndv_alloc(size_t size, bool may_sleep);
+void ndv_free(void *memory);
+
+#define ndv_random() get_random_u32()
+
+struct ndv_page {
+	struct page *page;
+	u32 run; /* bytes from the start of this page that one mapping reaches */
+};
+
+/* The pinned pages of a region. */
+struct ndv_memory {
+	const struct ndv_page *pages;
+	u32 start; /* the region's offset in the first page */
+};
+
+static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
+{
+	offset += memory->start;
+	return kmap_local_page(memory->pages[offset >> PAGE_SHIFT].page) + offset_in_page(offset);
+}
+
+static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
+{
+	offset += memory->start;
+	return memory->pages[offset >> PAGE_SHIFT].run - offset_in_page(offset);
+}
+
+#define ndv_memory_unmap(address) kunmap_local(address)
+
+#endif
