@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# Installs what packages.txt lists and this machine lacks. Needs common.sh.
+# shellcheck shell=bash disable=SC2154
+
+have_package() {
+    local package=$1 provides=$2
+    case $provides in
+    /*) compgen -G "$provides" >/dev/null && return ;;
+    *) command -v -- "$provides" >/dev/null && return ;;
+    esac
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]]
+}
+
+missing_packages() {
+    local group package provides
+    while read -r group package provides; do
+        if [[ " $* " == *" $group "* ]] && ! have_package "$package" "$provides"; then
+            echo "$package"
+        fi
+    done <"$source_dir/scripts/lib/packages.txt" | sort -u
+}
+
+can_install() {
+    command -v apt-get >/dev/null && { ((EUID == 0)) || command -v sudo >/dev/null; }
+}
+
+apt_get_as_root() {
+    local sudo=()
+    ((EUID == 0)) || sudo=(sudo)
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=300 "$@" >&2 </dev/null
+}
+
+# One unreachable repository fails the update, though the others may hold all that is needed.
+update_package_lists() {
+    apt_get_as_root update || note "some package lists could not be updated"
+}
+
+# install_packages GROUP...
+install_packages() {
+    local missing
+    mapfile -t missing < <(missing_packages "$@")
+    ((${#missing[@]} > 0)) || return 0
+    can_install || die "please install these packages (Debian's names): ${missing[*]}"
+    note "installing ${missing[*]}"
+    update_package_lists
+    apt_get_as_root install -y --no-install-recommends "${missing[@]}" ||
+        die "could not install: ${missing[*]}"
+}

@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# The virtual machine behind scripts/guest, whose settings it reads. A guest's files are in
+# $run_dir: its initramfs, its console, and the outcome that it reports.
+# shellcheck shell=bash disable=SC2034,SC2154
+
+# qemu_command ACCELERATOR: sets the array qemu to what every boot shares.
+qemu_command() {
+    qemu=(qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none -smp 2
+        -kernel "$kernel_dir/vmlinux")
+    case $1 in
+    kvm) qemu+=(-accel kvm -cpu host) ;;
+    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu "${CPU:-max}") ;;
+    esac
+}
+
+# Nested KVM may open and yet never boot. A kernel without a root panics, which ends QEMU.
+probe_accelerator() {
+    local verdict=$1 boot_id accel=tcg
+    boot_id=$(</proc/sys/kernel/random/boot_id)
+    if ! grep -qs "^$boot_id " "$verdict"; then
+        qemu_command kvm
+        if timeout -s KILL 6 "${qemu[@]}" -m 512 -serial stdio -append 'console=ttyS0 panic=-1' \
+            </dev/null 2>&1 | grep -a 'Unable to mount root' >/dev/null; then
+            accel=kvm
+        fi 2>/dev/null
+        echo "$boot_id $accel" >"$verdict"
+    fi
+    cut -d ' ' -f 2 "$verdict"
+}
+
+best_accelerator() {
+    if [[ -w /dev/kvm ]]; then
+        locked "$cache_dir/accelerator.lock" probe_accelerator "$cache_dir/accelerator"
+    else
+        echo tcg
+    fi
+}
+
+pack_initramfs() (
+    cd "$run_dir/initramfs" || exit
+    mkdir bin modules
+    cp -- "$(command -v busybox)" bin
+    cp -- "$source_dir/scripts/lib/guest/init" .
+    modprobe -C /dev/null -d "$kernel_dir" -S "$kernel_release" --show-depends \
+        -a virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay |
+        sed -n 's/^insmod \(.*\.ko\).*/\1/p' | awk '!seen[$0]++' |
+        while read -r module; do
+            cp -- "$module" modules
+            echo "${module##*/}"
+        done >modules/order
+    find . | busybox cpio -o -H newc >../initramfs.cpio 2>/dev/null
+)
+
+# add_port NAME FILE: what the guest writes to its port NAME goes to FILE.
+add_port() {
+    qemu+=(-chardev "file,id=$1,path=${2//,/,,}" -device "virtserialport,chardev=$1,name=$1")
+}
+
+# run_qemu KERNEL_OPTION...: boots the guest, waits for its end, and sets qemu_status.
+run_qemu() {
+    local out err copiers=()
+    # QEMU would truncate a file behind /dev/stdout, and cannot open a socket there.
+    exec {out}> >(cat)
+    copiers+=($!)
+    exec {err}> >(cat >&2 {out}>&-)
+    copiers+=($!)
+
+    qemu_command "$accel"
+    qemu+=(-m "$memory" -initrd "$run_dir/initramfs.cpio" -serial "file:$run_dir/console"
+        -append "console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1 no_timer_check $*"
+        -fsdev 'local,id=root,path=/,security_model=none,readonly=on,multidevs=remap'
+        -device 'virtio-9p-pci,fsdev=root,mount_tag=root'
+        -netdev 'user,id=wire,restrict=on,ipv6=off' -device 'virtio-net-pci,netdev=wire,romfile='
+        -device 'virtio-serial-pci,ioeventfd=off')
+    add_port stdout "/dev/fd/$out"
+    add_port stderr "/dev/fd/$err"
+    add_port outcome "$run_dir/outcome"
+
+    timeout --foreground -k 5 "$time_limit" "${qemu[@]}" </dev/null &
+    qemu_pid=$!
+    exec {out}>&- {err}>&-
+    qemu_status=0
+    wait "$qemu_pid" || qemu_status=$?
+    qemu_pid=
+    wait "${copiers[@]}" || true
+}
+
+stop_qemu() {
+    if [[ ${qemu_pid-} ]] && kill "$qemu_pid" 2>/dev/null; then
+        wait "$qemu_pid" || true
+    fi
+}
