@@ -2,12 +2,17 @@
 # Options, language levels and output folders that every target shares.
 
 option(NDV_BUILD_TESTS "Build the tests (needs Catch2)" ON)
+option(NDV_UNITY_TESTS "Compile each test program as one unit: quicker from scratch" OFF)
 option(NDV_WERROR "Treat compiler warnings as errors" OFF)
 set(NDV_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
+
+# The build type Sanitize is quick to compile, and still gives line numbers.
+set(CMAKE_C_FLAGS_SANITIZE "-O1 -g1")
+set(CMAKE_CXX_FLAGS_SANITIZE "-Og -g1")
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 20)

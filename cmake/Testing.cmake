@@ -3,20 +3,39 @@
 
 set(NDV_TEST_DIR ${PROJECT_BINARY_DIR}/tests)
 
+# A sanitizer build compiles only the test programs that its tests name.
+add_custom_target(ndv_registered_tests ALL)
+
 # ndv_register_test(NAME COMMAND ARGUMENT... [LABELS LABEL...] [TIMEOUT SECONDS])
 #
-# Exit status 77 counts as a skip. docs/testing.md explains the labels.
+# Exit status 77 counts as a skip. The labels decide which builds have the test:
+#   guest, stock  it boots QEMU, or runs the distribution's programs: not in sanitizer builds
+#   threads       the only tests of a ThreadSanitizer build
 function(ndv_register_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT "COMMAND;LABELS")
+  if(NDV_SANITIZE AND ("guest" IN_LIST arg_LABELS OR "stock" IN_LIST arg_LABELS))
+    return()
+  endif()
+  if(NDV_SANITIZE STREQUAL "thread" AND NOT "threads" IN_LIST arg_LABELS)
+    return()
+  endif()
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 120)
   endif()
+
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT ${arg_TIMEOUT}
     LABELS "${arg_LABELS}"
     SKIP_RETURN_CODE 77
     ENVIRONMENT NDV_BUILD_DIR=${PROJECT_BINARY_DIR})
+
+  foreach(word IN LISTS arg_COMMAND)
+    string(REGEX REPLACE ".*\\$<TARGET_FILE:([^>]+)>.*" "\\1" target "${word}")
+    if(TARGET "${target}")
+      add_dependencies(ndv_registered_tests ${target})
+    endif()
+  endforeach()
 endfunction()
 
 # ndv_add_test(NAME SOURCES FILE... [LIBS TARGET...] [LABELS LABEL...] [TIMEOUT SECONDS]
@@ -30,6 +49,14 @@ function(ndv_add_test name)
   # Optimising Catch2's macros costs far more time than it saves.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0 -g1>)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${NDV_TEST_DIR})
+  if(NDV_SANITIZE)
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
+  if(NDV_UNITY_TESTS)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    list(FILTER arg_SOURCES INCLUDE REGEX "\\.c$")
+    set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   if(NOT arg_NO_REGISTER)
     ndv_register_test(${name} COMMAND ${name} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT})
   endif()

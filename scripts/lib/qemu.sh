@@ -3,13 +3,17 @@
 # $run_dir: its initramfs, its console, and the outcome that it reports.
 # shellcheck shell=bash disable=SC2034,SC2154
 
+# A busy host delays a guest's timers, which its kernel would take for broken hardware.
+trust_the_clock=(no_timer_check tsc=reliable)
+
 # qemu_command ACCELERATOR: sets the array qemu to what every boot shares.
 qemu_command() {
     qemu=(qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none -smp 2
         -kernel "$kernel_dir/vmlinux")
     case $1 in
     kvm) qemu+=(-accel kvm -cpu host) ;;
-    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu "${CPU:-max}") ;;
+    # Emulating the string and vector instructions of a richer model only makes it slower.
+    tcg) qemu+=(-accel 'tcg,thread=multi' -cpu qemu64) ;;
     esac
 }
 
@@ -59,6 +63,8 @@ add_port() {
 # run_qemu KERNEL_OPTION...: boots the guest, waits for its end, and sets qemu_status.
 run_qemu() {
     local out err copiers=()
+    local options=(console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1
+        cryptomgr.notests "${trust_the_clock[@]}" "$@")
     # QEMU would truncate a file behind /dev/stdout, and cannot open a socket there.
     exec {out}> >(cat)
     copiers+=($!)
@@ -67,7 +73,7 @@ run_qemu() {
 
     qemu_command "$accel"
     qemu+=(-m "$memory" -initrd "$run_dir/initramfs.cpio" -serial "file:$run_dir/console"
-        -append "console=ttyS0 loglevel=5 panic=-1 oops=panic softlockup_panic=1 no_timer_check $*"
+        -append "${options[*]}"
         -fsdev 'local,id=root,path=/,security_model=none,readonly=on,multidevs=remap'
         -device 'virtio-9p-pci,fsdev=root,mount_tag=root'
         -netdev 'user,id=wire,restrict=on,ipv6=off' -device 'virtio-net-pci,netdev=wire,romfile='

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+pkg_check_modules(SECCOMP IMPORTED_TARGET libseccomp)
+if(NOT SECCOMP_FOUND)
+  message(STATUS "libseccomp is not installed: the tests of stock programs are off")
+  return()
+endif()
+
+add_executable(forbid-cma forbid_cma.cpp)
+target_link_libraries(forbid-cma PRIVATE PkgConfig::SECCOMP)
+set_target_properties(forbid-cma PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${NDV_TEST_DIR})
+
+set(stock env PYTHONPATH=${PROJECT_SOURCE_DIR}
+  /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/stock.py)
+
+ndv_register_test(programs-embedded COMMAND ${stock} embedded:rc,pingpong,perftest
+  LABELS stock TIMEOUT 300)
+ndv_register_test(programs-no-cma COMMAND ${stock} no-cma:rc,pingpong LABELS stock)
+
+# The embedded device has to work beside a loaded ib_core, and to hide the kernel's devices.
+foreach(kernel 6.1 6.12)
+  ndv_register_test(programs-linux-${kernel}
+    COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --kernel ${kernel} --
+            ${stock} kernel:rc,pingpong,perftest embedded:rc
+    LABELS guest TIMEOUT 900)
+endforeach()
