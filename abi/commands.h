@@ -33,7 +33,7 @@ enum ndv_context_mapping {
 	NDV_CONTEXT_MAPPINGS,
 };
 
-/* Another version is EPROTONOSUPPORT. */
+/* Another version is EPROTO. (uverbs keeps EPROTONOSUPPORT for itself, and warns.) */
 struct ndv_context_request {
 	__u32 abi_version;
 	__u32 reserved;
