@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
+ndv_register_test(guest-runner COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/guest_runner.sh
+  LABELS guest TIMEOUT 300)
+
 pkg_check_modules(SECCOMP IMPORTED_TARGET libseccomp)
 if(NOT SECCOMP_FOUND)
   message(STATUS "libseccomp is not installed: the tests of stock programs are off")
