@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "providers/ndverbs/completion_ring.hpp"
+
+#include <algorithm>
+
+namespace ndv::provider {
+
+CompletionRing::CompletionRing(std::byte* memory, ndv_ring_geometry geometry, ndv_cq_record* record,
+                               uint32_t consumer)
+    : memory_(memory), record_(record), geometry_(geometry), consumer_(consumer) {
+  for (uint32_t count = consumer; count != consumer + geometry.entries; ++count) {
+    entry(count).owner_sr_opcode = filled_owner(count) ^ NDV_CQE_OWNER;
+  }
+}
+
+void CompletionRing::mark_filled(uint32_t count) {
+  uint8_t& byte = entry(count).owner_sr_opcode;
+  byte = (byte & ~NDV_CQE_OWNER) | filled_owner(count);
+}
+
+uint32_t CompletionRing::gather(uint32_t qpn) {
+  // This ends at the latest on the first slot again, whose owner bit is then the wrong one.
+  uint32_t end = consumer_;
+  while (is_filled(end)) {
+    ++end;
+  }
+  // Those that have been found lie just behind `count`, and change places with each other entry.
+  uint32_t found = 0;
+  for (uint32_t count = end; count-- != consumer_;) {
+    if (qpn_of(entry(count)) == qpn) {
+      ++found;
+    } else if (found) {
+      std::swap_ranges(slot(count), slot(count) + entry_size(), slot(count + found));
+      mark_filled(count);
+      mark_filled(count + found);
+    }
+  }
+  return found;
+}
+
+void CompletionRing::take_over(const CompletionRing& old, uint32_t producer) {
+  for (uint32_t count = consumer_; count != producer; ++count) {
+    std::copy_n(old.slot(count), entry_size(), slot(count));
+    mark_filled(count);
+  }
+}
+
+}  // namespace ndv::provider

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Tells the device of work: by a function call if it is in this process, and else by the UAR page
+// or a system call. A device in this process does the work at once, so hold no queue's lock.
+#pragma once
+
+#include <cstdint>
+
+#include "abi/commands.h"
+#include "abi/direct.h"
+#include "abi/doorbell.h"
+#include "providers/ndverbs/ordering.hpp"
+
+namespace ndv::provider {
+
+class Doorbell {
+ public:
+  static ndv_mapping describe_uar();
+  // Returns 0 or an errno.
+  int map(int command_fd, const ndv_context_response& response);
+  void unmap();
+
+  bool is_direct() const { return direct_.doorbell != nullptr; }
+  bool device_removed() const { return load_relaxed(uar_->state) == NDV_UAR_REMOVED; }
+
+  void ring(uint32_t qpn, uint32_t bit) const {
+    if (is_direct()) {
+      direct_.doorbell(direct_context_, qpn);
+    } else {
+      ring_kernel(qpn, bit);
+    }
+  }
+
+  // Returns whether the device had a turn, so that an empty CQ is worth a second look.
+  bool progress() const {
+    if (!is_direct()) {
+      return false;
+    }
+    direct_.progress(direct_context_);
+    return true;
+  }
+
+  void armed() const {
+    if (is_direct()) {
+      direct_.armed(direct_context_);
+    }
+  }
+
+ private:
+  void ring_kernel(uint32_t qpn, uint32_t bit) const;
+
+  ndv_direct_calls direct_{};
+  uint64_t direct_context_ = 0;
+  ndv_uar* uar_ = nullptr;
+  int command_fd_ = -1;
+};
+
+}  // namespace ndv::provider

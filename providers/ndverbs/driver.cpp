@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Registers the provider with libibverbs, and recognises its devices.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "abi/commands.h"
+#include "providers/ndverbs/verbs.hpp"
+
+namespace ndv::provider {
+namespace {
+
+constexpr int kRelease = NDV_RDMA_CORE_RELEASE;
+using OperationTable = std::array<verbs_operation, operation_count(kRelease)>;
+
+// A name that the release lacks is past the end, which std::get refuses to compile.
+#define NDV_SET_OPERATION(name) \
+  std::get<operation_index(#name, kRelease)>(table) = reinterpret_cast<verbs_operation>(name)
+
+OperationTable operation_table() {
+  OperationTable table{};
+  NDV_SET_OPERATION(alloc_mw);
+  NDV_SET_OPERATION(alloc_parent_domain);
+  NDV_SET_OPERATION(alloc_pd);
+  NDV_SET_OPERATION(alloc_td);
+  NDV_SET_OPERATION(attach_mcast);
+  NDV_SET_OPERATION(bind_mw);
+  NDV_SET_OPERATION(create_ah);
+  NDV_SET_OPERATION(create_cq);
+  NDV_SET_OPERATION(create_cq_ex);
+  NDV_SET_OPERATION(create_qp);
+  NDV_SET_OPERATION(create_qp_ex);
+  NDV_SET_OPERATION(create_srq);
+  NDV_SET_OPERATION(create_srq_ex);
+  NDV_SET_OPERATION(dealloc_mw);
+  NDV_SET_OPERATION(dealloc_pd);
+  NDV_SET_OPERATION(dealloc_td);
+  NDV_SET_OPERATION(dereg_mr);
+  NDV_SET_OPERATION(destroy_ah);
+  NDV_SET_OPERATION(destroy_cq);
+  NDV_SET_OPERATION(destroy_qp);
+  NDV_SET_OPERATION(destroy_srq);
+  NDV_SET_OPERATION(detach_mcast);
+  NDV_SET_OPERATION(free_context);
+  NDV_SET_OPERATION(modify_qp);
+  NDV_SET_OPERATION(modify_srq);
+  NDV_SET_OPERATION(poll_cq);
+  NDV_SET_OPERATION(post_recv);
+  NDV_SET_OPERATION(post_send);
+  NDV_SET_OPERATION(post_srq_recv);
+  NDV_SET_OPERATION(query_device_ex);
+  NDV_SET_OPERATION(query_port);
+  NDV_SET_OPERATION(query_qp);
+  NDV_SET_OPERATION(query_rt_values);
+  NDV_SET_OPERATION(query_srq);
+  NDV_SET_OPERATION(reg_mr);
+  NDV_SET_OPERATION(req_notify_cq);
+  NDV_SET_OPERATION(rereg_mr);
+  NDV_SET_OPERATION(resize_cq);
+  return table;
+}
+
+#undef NDV_SET_OPERATION
+
+// Returns 0 for a device of another driver.
+unsigned long device_abi_version(const verbs_sysfs_dev& found) {
+  char path[sizeof(found.path) + sizeof("/" NDV_SYSFS_ATTRIBUTE)];
+  std::snprintf(path, sizeof(path), "%s/" NDV_SYSFS_ATTRIBUTE, found.path);
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) {
+    return 0;
+  }
+  char text[16] = {};
+  const ssize_t length = read(fd, text, sizeof(text) - 1);
+  close(fd);
+  return length > 0 ? std::strtoul(text, nullptr, 10) : 0;
+}
+
+// Returns 0 if the library's file has been renamed.
+int loaded_release() {
+  Dl_info library{};
+  char path[PATH_MAX];
+  if (!dladdr(reinterpret_cast<void*>(verbs_set_ops), &library) ||
+      !realpath(library.dli_fname, path)) {
+    return 0;
+  }
+  return release_of_library(path);
+}
+
+// Releases that share a file name suffix still differ: in the operations table, and in the size of
+// ibv_qp_ex, behind which libibverbs reads a field.
+bool fits_libibverbs(const char* device_name) {
+  const int loaded = loaded_release();
+  if (loaded == 0 || loaded == kRelease) {
+    return true;
+  }
+  std::fprintf(stderr,
+               "ndverbs: cannot use %s: the provider was built for rdma-core %d, but libibverbs is "
+               "from rdma-core %d. Rebuild ndverbs.\n",
+               device_name, kRelease, loaded);
+  return false;
+}
+
+bool match_device(verbs_sysfs_dev* found) {
+  const unsigned long version = device_abi_version(*found);
+  if (version != 0 && version != NDV_ABI_VERSION) {
+    std::fprintf(stderr,
+                 "ndverbs: cannot use %s: the device has ABI version %lu, but the provider has "
+                 "version %d. Install both from the same release.\n",
+                 found->name, version, NDV_ABI_VERSION);
+  }
+  return version == NDV_ABI_VERSION && fits_libibverbs(found->name);
+}
+
+constexpr verbs_device_ops kDeviceOps = {
+    .name = "ndverbs",
+    .min_abi_version = 0,  // match_device() checks it, with a better message
+    .max_abi_version = UINT32_MAX,
+    .match_table = nullptr,
+    .static_providers = nullptr,
+    .match_device = match_device,
+    .alloc_context =
+        [](ibv_device* device, int command_fd, void*) {
+          return alloc_context(device, command_fd, operation_table().data());
+        },
+    .import_context = nullptr,
+    .alloc_device = [](verbs_sysfs_dev*) { return new (std::nothrow) verbs_device{}; },
+    .free_device = [](verbs_device* device) { delete device; },
+};
+
+[[gnu::constructor]] void register_provider() {
+  verbs_register_driver(&kDeviceOps);
+}
+
+}  // namespace
+}  // namespace ndv::provider

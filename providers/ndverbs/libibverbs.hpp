@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What libibverbs expects of a provider. Distributions do not install the header that says so.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <sys/types.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+extern "C" {
+
+// The leading fields of libibverbs' record of a device that it has found.
+struct verbs_sysfs_dev {
+  void* list[2];
+  void* provider_data;
+  const void* match;
+  unsigned int flags;
+  char uverbs_name[IBV_SYSFS_NAME_MAX];
+  dev_t device_number;
+  char name[IBV_SYSFS_NAME_MAX];
+  char path[IBV_SYSFS_PATH_MAX];
+};
+
+// The provider allocates this, zeroed, and libibverbs fills it in.
+struct verbs_device {
+  ibv_device device;
+  const void* ops;
+  int references;
+  void* list[2];
+  verbs_sysfs_dev* sysfs;
+  uint64_t core_support;
+};
+
+struct verbs_device_ops {
+  const char* name;
+  uint32_t min_abi_version;
+  uint32_t max_abi_version;
+  const void* match_table;
+  const void* static_providers;
+  bool (*match_device)(verbs_sysfs_dev* found);
+  verbs_context* (*alloc_context)(ibv_device* device, int command_fd, void* private_data);
+  verbs_context* (*import_context)(ibv_device* device, int command_fd);
+  verbs_device* (*alloc_device)(verbs_sysfs_dev* found);
+  void (*free_device)(verbs_device* device);
+};
+
+struct verbs_mr {
+  ibv_mr mr;
+  int type;  // zero for an ordinary region
+  int access;
+};
+
+struct verbs_qp {
+  ibv_qp_ex ex;
+  uint32_t mask;
+  void* xrcd;
+};
+
+using verbs_operation = void (*)();
+
+// The name carries the number of the interface, which the build finds.
+void verbs_register_driver(const verbs_device_ops* ops) __asm__(NDV_REGISTER_DRIVER);
+// Returns `size` zeroed bytes with a context at `offset`. Owns `command_fd`, even if it fails.
+void* verbs_alloc_context(ibv_device* device, int command_fd, size_t size, uintptr_t offset,
+                          uint32_t driver_id) __asm__("_verbs_init_and_alloc_context");
+// An empty slot keeps libibverbs' default, which answers EOPNOTSUPP.
+void verbs_set_ops(verbs_context* context, const verbs_operation* table);
+void verbs_uninit_context(verbs_context* context);
+extern bool verbs_allow_disassociate_destroy;
+
+}  // extern "C"
+
+namespace ndv::provider {
+
+// In verbs_qp::mask: the QP may be used as an ibv_qp_ex.
+inline constexpr uint32_t kExtendedQp = 1U << 1;
+
+struct OperationSlot {
+  std::string_view name;
+  int since = 0;  // the rdma-core release that added it
+};
+
+// A release's operations table has a slot for each name that it knows, in alphabetical order.
+// clang-format off
+inline constexpr auto kOperationSlots = std::to_array<OperationSlot>({
+    {"advise_mr"}, {"alloc_dm"}, {"alloc_mw"}, {"alloc_null_mr"}, {"alloc_parent_domain"},
+    {"alloc_pd"}, {"alloc_td"}, {"async_event"}, {"attach_counters_point_flow"}, {"attach_mcast"},
+    {"bind_mw"}, {"close_xrcd"}, {"cq_event"}, {"create_ah"}, {"create_counters"}, {"create_cq"},
+    {"create_cq_ex"}, {"create_flow"}, {"create_flow_action_esp"}, {"create_qp"}, {"create_qp_ex"},
+    {"create_rwq_ind_table"}, {"create_srq"}, {"create_srq_ex"}, {"create_wq"}, {"dealloc_mw"},
+    {"dealloc_pd"}, {"dealloc_td"}, {"dereg_mr"}, {"destroy_ah"}, {"destroy_counters"},
+    {"destroy_cq"}, {"destroy_flow"}, {"destroy_flow_action"}, {"destroy_qp"},
+    {"destroy_rwq_ind_table"}, {"destroy_srq"}, {"destroy_wq"}, {"detach_mcast"}, {"free_context"},
+    {"free_dm"}, {"get_srq_num"}, {"import_dm"}, {"import_mr"}, {"import_pd"}, {"modify_cq"},
+    {"modify_flow_action_esp"}, {"modify_qp"}, {"modify_qp_rate_limit"}, {"modify_srq"},
+    {"modify_wq"}, {"open_qp"}, {"open_xrcd"}, {"poll_cq"}, {"post_recv"}, {"post_send"},
+    {"post_srq_ops"}, {"post_srq_recv"}, {"query_device_ex"}, {"query_ece"}, {"query_port"},
+    {"query_qp"}, {"query_qp_data_in_order"}, {"query_rt_values"}, {"query_srq"},
+    {"read_counters"}, {"reg_dm_mr"}, {"reg_dmabuf_mr"}, {"reg_mr"}, {"req_notify_cq"},
+    {"rereg_mr"}, {"resize_cq"}, {"set_ece"}, {"unimport_dm"}, {"unimport_mr"}, {"unimport_pd"},
+
+    {"alloc_dmah", 59}, {"dealloc_dmah", 59}, {"reg_mr_ex", 59},
+    {"dm_export_dmabuf_fd", 62}, {"query_port_speed", 62},
+    {"alloc_buf", 64}, {"free_buf", 64},
+    {"create_comp_cntr", 65}, {"destroy_comp_cntr", 65}, {"inc_comp_cntr", 65},
+    {"inc_err_comp_cntr", 65}, {"qp_attach_comp_cntr", 65}, {"query_comp_cntr_caps", 65},
+    {"read_comp_cntr", 65}, {"read_err_comp_cntr", 65}, {"set_comp_cntr", 65},
+    {"set_err_comp_cntr", 65},
+});
+// clang-format on
+
+constexpr size_t operation_count(int release) {
+  return std::count_if(kOperationSlots.begin(), kOperationSlots.end(),
+                       [&](const OperationSlot& slot) { return slot.since <= release; });
+}
+
+// Returns operation_count(release) for a name that the release does not have.
+constexpr size_t operation_index(std::string_view name, int release) {
+  size_t index = 0;
+  bool known = false;
+  for (const OperationSlot& slot : kOperationSlots) {
+    if (slot.since <= release) {
+      index += slot.name < name ? 1 : 0;
+      known = known || slot.name == name;
+    }
+  }
+  return known ? index : operation_count(release);
+}
+
+// The rdma-core release in a path such as "/lib/libibverbs.so.1.14.44.0", or 0 if it has none.
+constexpr int release_of_library(std::string_view path) {
+  constexpr std::string_view prefix = "libibverbs.so.1.";
+  path.remove_prefix(path.rfind('/') + 1);
+  const size_t dot = path.find('.', prefix.size());
+  if (!path.starts_with(prefix) || dot == std::string_view::npos) {
+    return 0;
+  }
+  int release = 0;
+  for (const char digit : path.substr(dot + 1, 4)) {
+    if (digit < '0' || digit > '9') {
+      break;
+    }
+    release = release * 10 + (digit - '0');
+  }
+  return release;
+}
+
+}  // namespace ndv::provider

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Memory regions. libibverbs itself sets their domain, address and length.
+#include <new>
+
+#include "providers/ndverbs/command.hpp"
+#include "providers/ndverbs/context.hpp"
+#include "providers/ndverbs/pd.hpp"
+
+namespace ndv::provider {
+namespace {
+
+struct Mr : verbs_mr {
+  DomainUse<Pd> domain;
+};
+
+}  // namespace
+
+ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
+  std::unique_ptr<Mr> region(new (std::nothrow) Mr());
+  if (!region) {
+    return no_object(ENOMEM);
+  }
+  ib_uverbs_reg_mr request{};
+  request.start = address_of(address);
+  request.length = length;
+  request.hca_va = iova;
+  request.pd_handle = pd->handle;
+  request.access_flags = access;
+  ib_uverbs_reg_mr_resp response{};
+  if (const int error = execute(pd->context, IB_USER_VERBS_CMD_REG_MR, request, response)) {
+    return no_object(Context::from(pd->context).explain_pinning(error, length));
+  }
+  region->mr.handle = response.mr_handle;
+  region->mr.lkey = response.lkey;
+  region->mr.rkey = response.rkey;
+  region->access = access;
+  region->domain = use_domain(pd);
+  return &region.release()->mr;
+}
+
+int rereg_mr(verbs_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access) {
+  ibv_context* context = mr->mr.context;
+  const bool changes_pd = flags & IBV_REREG_MR_CHANGE_PD;
+  if (changes_pd && (!pd || pd->context != context)) {
+    return failure(EINVAL);
+  }
+  ib_uverbs_rereg_mr request{};
+  request.mr_handle = mr->mr.handle;
+  request.flags = flags;
+  request.start = address_of(address);
+  request.length = length;
+  request.hca_va = request.start;
+  request.pd_handle = changes_pd ? pd->handle : 0;
+  request.access_flags = access & ~IBV_ACCESS_OPTIONAL_RANGE;
+  ib_uverbs_rereg_mr_resp response{};
+  if (const int error = execute(context, IB_USER_VERBS_CMD_REREG_MR, request, response)) {
+    return Context::from(context).explain_pinning(error, length ? length : mr->mr.length);
+  }
+  mr->mr.lkey = response.lkey;
+  mr->mr.rkey = response.rkey;
+  if (flags & IBV_REREG_MR_CHANGE_ACCESS) {
+    mr->access = access;
+  }
+  if (changes_pd) {
+    static_cast<Mr*>(mr)->domain = use_domain(pd);
+  }
+  return 0;
+}
+
+int dereg_mr(verbs_mr* mr) {
+  return finish_destroy(static_cast<Mr*>(mr), execute(mr->mr.context, IB_USER_VERBS_CMD_DEREG_MR,
+                                                      ib_uverbs_dereg_mr{mr->mr.handle}));
+}
+
+}  // namespace ndv::provider

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "providers/ndverbs/pd.hpp"
+
+#include <new>
+
+#include "providers/ndverbs/command.hpp"
+
+namespace ndv::provider {
+namespace {
+
+template <class Kind, class Public>
+DomainUse<Kind> start_using(Public* object) {
+  auto* domain = static_cast<Kind*>(object);
+  if (domain) {
+    ++domain->users;
+  }
+  return DomainUse<Kind>(domain);
+}
+
+int check_parent_domain(const ibv_context* context, const ibv_parent_domain_init_attr& attr) {
+  constexpr uint32_t known =
+      IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+  if (attr.comp_mask & ~known) {
+    return EOPNOTSUPP;
+  }
+  if (!attr.pd || attr.pd->context != context || (attr.td && attr.td->context != context)) {
+    return EINVAL;
+  }
+  const bool allocates = attr.comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS;
+  return allocates && (!attr.alloc || !attr.free) ? EINVAL : 0;
+}
+
+}  // namespace
+
+DomainUse<Pd> use_domain(ibv_pd* pd) {
+  return start_using<Pd>(pd);
+}
+
+int allocate_ring(const Pd* pd, RingKind kind, size_t bytes, Pages& ring) {
+  return ring.allocate(bytes, pd && pd->allocator ? &*pd->allocator : nullptr, kind);
+}
+
+ibv_pd* alloc_pd(ibv_context* context) {
+  std::unique_ptr<Pd> pd(new (std::nothrow) Pd());
+  if (!pd) {
+    return no_object(ENOMEM);
+  }
+  ib_uverbs_alloc_pd_resp response{};
+  if (execute(context, IB_USER_VERBS_CMD_ALLOC_PD, ib_uverbs_alloc_pd{}, response)) {
+    return nullptr;
+  }
+  pd->context = context;
+  pd->handle = response.pd_handle;
+  return pd.release();
+}
+
+ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* attr) {
+  if (const int error = check_parent_domain(context, *attr)) {
+    return no_object(error);
+  }
+  auto* pd = new (std::nothrow) Pd();
+  if (!pd) {
+    return no_object(ENOMEM);
+  }
+  pd->context = context;
+  pd->handle = attr->pd->handle;
+  pd->extends = use_domain(attr->pd);
+  pd->thread_domain = start_using<Td>(attr->td);
+  if (attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS) {
+    const bool has_context = attr->comp_mask & IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT;
+    pd->allocator = {attr->alloc, attr->free, pd, has_context ? attr->pd_context : nullptr};
+  }
+  return pd;
+}
+
+int dealloc_pd(ibv_pd* pd) {
+  auto* domain = static_cast<Pd*>(pd);
+  if (domain->users) {
+    return failure(EBUSY);
+  }
+  if (domain->extends) {
+    delete domain;
+    return 0;
+  }
+  return finish_destroy(
+      domain, execute(pd->context, IB_USER_VERBS_CMD_DEALLOC_PD, ib_uverbs_dealloc_pd{pd->handle}));
+}
+
+ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* attr) {
+  if (attr->comp_mask) {
+    return no_object(EINVAL);
+  }
+  auto* td = new (std::nothrow) Td();
+  if (!td) {
+    return no_object(ENOMEM);
+  }
+  td->context = context;
+  return td;
+}
+
+int dealloc_td(ibv_td* td) {
+  auto* domain = static_cast<Td*>(td);
+  if (domain->users) {
+    return failure(EBUSY);
+  }
+  delete domain;
+  return 0;
+}
+
+}  // namespace ndv::provider

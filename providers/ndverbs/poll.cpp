@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Takes completions from a CQ, for ibv_poll_cq() and for the extended interface.
+#include <ctime>
+
+#include "providers/ndverbs/completion.hpp"
+#include "providers/ndverbs/cq.hpp"
+#include "providers/ndverbs/qp.hpp"
+#include "providers/ndverbs/srq.hpp"
+
+namespace ndv::provider {
+namespace {
+
+// Needs the CQ's lock. `entry` is the oldest, and its QP is in the table until it has been swept.
+void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
+  decode_completion(entry, wc);
+  const bool is_send = entry.owner_sr_opcode & NDV_CQE_IS_SEND;
+  const uint16_t index = be16toh(entry.wqe_index);
+  // The CQ's slot is freed before the request's. Otherwise another thread could post at once, and
+  // overrun a CQ that is exactly as large as its queues.
+  cq.ring.pop();
+  Qp& qp = *cq.owner->qps.find(wc.qp_num);
+  if (is_send) {
+    wc.wr_id = qp.send.retire(index);
+  } else if (qp.shared_receives) {
+    const std::lock_guard guard(qp.shared_receives->lock);
+    wc.wr_id = qp.shared_receives->ring.retire(index);
+  } else {
+    wc.wr_id = qp.receive.retire(index);
+  }
+}
+
+int drain(Cq& cq, int wanted, ibv_wc* completions) {
+  const std::lock_guard guard(cq.lock);
+  int count = 0;
+  for (const ndv_cqe* entry = nullptr; count < wanted && (entry = cq.ring.front()); ++count) {
+    consume(cq, *entry, completions[count]);
+  }
+  return count;
+}
+
+template <bool Timed>
+int next_poll(ibv_cq_ex* polled) {
+  Cq& cq = Cq::from(polled);
+  const ndv_cqe* entry = cq.ring.front();
+  if (!entry) {
+    return ENOENT;
+  }
+  if constexpr (Timed) {
+    const auto* start = reinterpret_cast<const std::byte*>(entry) - offsetof(ndv_timed_cqe, cqe);
+    cq.current_time = be64toh(reinterpret_cast<const ndv_timed_cqe*>(start)->timestamp);
+  }
+  consume(cq, *entry, cq.current);
+  cq.wr_id = cq.current.wr_id;
+  cq.status = cq.current.status;
+  return 0;
+}
+
+// Keeps the lock if there is a completion.
+template <bool Timed>
+bool lock_first(Cq& cq) {
+  cq.lock.lock();
+  if (next_poll<Timed>(&cq) == 0) {
+    return true;
+  }
+  cq.lock.unlock();
+  return false;
+}
+
+template <bool Timed>
+int start_poll(ibv_cq_ex* polled, ibv_poll_cq_attr* attr) {
+  if (attr && attr->comp_mask) {
+    return EINVAL;
+  }
+  Cq& cq = Cq::from(polled);
+  const bool found =
+      lock_first<Timed>(cq) || (cq.owner->doorbell.progress() && lock_first<Timed>(cq));
+  return found ? 0 : ENOENT;
+}
+
+uint64_t nanoseconds_of(clockid_t clock) {
+  timespec now{};
+  clock_gettime(clock, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + now.tv_nsec;
+}
+
+uint64_t read_wallclock(ibv_cq_ex* cq) {
+  const uint64_t age = nanoseconds_of(CLOCK_MONOTONIC) - Cq::from(cq).current_time;
+  return nanoseconds_of(CLOCK_REALTIME) - age;
+}
+
+}  // namespace
+
+int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions) {
+  Cq& queue = Cq::from(cq);
+  const int count = drain(queue, wanted, completions);
+  return count == 0 && queue.owner->doorbell.progress() ? drain(queue, wanted, completions) : count;
+}
+
+void set_poll_functions(ibv_cq_ex& cq, bool timed) {
+  using Polled = ibv_cq_ex*;
+  cq.start_poll = timed ? start_poll<true> : start_poll<false>;
+  cq.next_poll = timed ? next_poll<true> : next_poll<false>;
+  cq.end_poll = [](Polled at) { Cq::from(at).lock.unlock(); };
+  cq.read_opcode = [](Polled at) { return Cq::from(at).current.opcode; };
+  cq.read_vendor_err = [](Polled at) { return Cq::from(at).current.vendor_err; };
+  cq.read_byte_len = [](Polled at) { return Cq::from(at).current.byte_len; };
+  cq.read_imm_data = [](Polled at) { return Cq::from(at).current.imm_data; };
+  cq.read_qp_num = [](Polled at) { return Cq::from(at).current.qp_num; };
+  cq.read_src_qp = [](Polled at) { return Cq::from(at).current.src_qp; };
+  cq.read_wc_flags = [](Polled at) { return Cq::from(at).current.wc_flags; };
+  cq.read_slid = [](Polled at) -> uint32_t { return Cq::from(at).current.slid; };
+  cq.read_sl = [](Polled at) { return Cq::from(at).current.sl; };
+  cq.read_dlid_path_bits = [](Polled at) { return Cq::from(at).current.dlid_path_bits; };
+  cq.read_completion_ts = [](Polled at) { return Cq::from(at).current_time; };
+  cq.read_completion_wallclock_ns = read_wallclock;
+}
+
+void sweep_completions(Cq& cq, const Qp& qp) {
+  const std::lock_guard guard(cq.lock);
+  ibv_wc dropped;
+  for (uint32_t left = cq.ring.gather(qp.verbs().qp_num); left > 0; --left) {
+    consume(cq, *cq.ring.front(), dropped);
+  }
+}
+
+}  // namespace ndv::provider

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The ibv_wr_*() calls. They cannot fail one by one, so the first error waits for
+// ibv_wr_complete().
+#include "providers/ndverbs/qp.hpp"
+
+namespace ndv::provider {
+namespace {
+
+// Runs `step` unless the batch has failed, and keeps its error.
+template <class Step>
+void continue_batch(ibv_qp_ex* extended, Step step) {
+  Qp& qp = Qp::from(extended);
+  if (!qp.batch.error) {
+    qp.batch.error = step(qp);
+  }
+}
+
+// Begins the next request, and returns its entry unless the batch has failed.
+SendEntry* build(ibv_qp_ex* extended, ibv_wr_opcode opcode) {
+  continue_batch(extended, [&](Qp& qp) {
+    if (qp.batch.lacks_destination) {
+      return EINVAL;
+    }
+    if (const int error = qp.begin_send(opcode, extended->wr_flags, qp.batch.entry)) {
+      return error;
+    }
+    qp.send.push(extended->wr_id);
+    qp.batch.lacks_destination = qp.is_datagram();
+    return 0;
+  });
+  SendBatch& batch = Qp::from(extended).batch;
+  return batch.error ? nullptr : &batch.entry;
+}
+
+SendEntry* build_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t key, uint64_t address) {
+  SendEntry* entry = build(qp, opcode);
+  if (entry) {
+    entry->add_remote_address(address, key);
+  }
+  return entry;
+}
+
+void wr_start(ibv_qp_ex* extended) {
+  Qp& qp = Qp::from(extended);
+  qp.send_lock.lock();
+  qp.batch = {{}, qp.send.head(), qp.check_state(IBV_QPS_RTS), false};
+}
+
+void wr_abort(ibv_qp_ex* extended) {
+  Qp& qp = Qp::from(extended);
+  qp.send.rewind(qp.batch.first);
+  qp.send_lock.unlock();
+}
+
+int wr_complete(ibv_qp_ex* extended) {
+  continue_batch(extended, [](Qp& qp) { return qp.batch.lacks_destination ? EINVAL : 0; });
+  Qp& qp = Qp::from(extended);
+  const int error = qp.batch.error;
+  if (error) {
+    wr_abort(extended);
+  } else {
+    qp.finish_sends(qp.batch.first);
+  }
+  return error;
+}
+
+void wr_send(ibv_qp_ex* qp) {
+  build(qp, IBV_WR_SEND);
+}
+
+void wr_send_imm(ibv_qp_ex* qp, __be32 data) {
+  if (SendEntry* entry = build(qp, IBV_WR_SEND_WITH_IMM)) {
+    entry->set_immediate(data);
+  }
+}
+
+void wr_send_inv(ibv_qp_ex* qp, uint32_t key) {
+  if (SendEntry* entry = build(qp, IBV_WR_SEND_WITH_INV)) {
+    entry->set_key_to_invalidate(key);
+  }
+}
+
+void wr_rdma_read(ibv_qp_ex* qp, uint32_t key, uint64_t address) {
+  build_remote(qp, IBV_WR_RDMA_READ, key, address);
+}
+
+void wr_rdma_write(ibv_qp_ex* qp, uint32_t key, uint64_t address) {
+  build_remote(qp, IBV_WR_RDMA_WRITE, key, address);
+}
+
+void wr_rdma_write_imm(ibv_qp_ex* qp, uint32_t key, uint64_t address, __be32 data) {
+  if (SendEntry* entry = build_remote(qp, IBV_WR_RDMA_WRITE_WITH_IMM, key, address)) {
+    entry->set_immediate(data);
+  }
+}
+
+void wr_atomic_cmp_swp(ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t compare,
+                       uint64_t swap) {
+  if (SendEntry* entry = build_remote(qp, IBV_WR_ATOMIC_CMP_AND_SWP, key, address)) {
+    entry->add_atomic(swap, compare);
+  }
+}
+
+void wr_atomic_fetch_add(ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t add) {
+  if (SendEntry* entry = build_remote(qp, IBV_WR_ATOMIC_FETCH_AND_ADD, key, address)) {
+    entry->add_atomic(add, 0);
+  }
+}
+
+void wr_local_inv(ibv_qp_ex* qp, uint32_t key) {
+  if (SendEntry* entry = build(qp, IBV_WR_LOCAL_INV)) {
+    entry->add_invalidate(key);
+  }
+}
+
+void wr_bind_mw(ibv_qp_ex* extended, ibv_mw* window, uint32_t key, const ibv_mw_bind_info* info) {
+  build(extended, IBV_WR_BIND_MW);
+  continue_batch(extended, [&](Qp& qp) { return qp.batch.entry.add_bind(window, key, *info); });
+}
+
+void wr_set_ud_addr(ibv_qp_ex* extended, ibv_ah* ah, uint32_t qpn, uint32_t qkey) {
+  continue_batch(extended, [&](Qp& qp) {
+    if (qp.send.head() == qp.batch.first) {
+      return EINVAL;
+    }
+    qp.batch.lacks_destination = false;
+    return qp.set_destination(qp.batch.entry, ah, qpn, qkey);
+  });
+}
+
+void wr_set_sge_list(ibv_qp_ex* extended, size_t count, const ibv_sge* elements) {
+  continue_batch(extended, [&](Qp& qp) {
+    return count > qp.max_send_sge ? EINVAL : qp.batch.entry.add_elements({elements, count});
+  });
+}
+
+void wr_set_sge(ibv_qp_ex* qp, uint32_t key, uint64_t address, uint32_t length) {
+  const ibv_sge element{address, length, key};
+  wr_set_sge_list(qp, 1, &element);
+}
+
+void wr_set_inline_data_list(ibv_qp_ex* extended, size_t count, const ibv_data_buf* buffers) {
+  continue_batch(extended, [&](Qp& qp) {
+    return qp.batch.entry.add_inline(std::span(buffers, count), qp.max_inline_data);
+  });
+}
+
+void wr_set_inline_data(ibv_qp_ex* qp, void* address, size_t length) {
+  const ibv_data_buf buffer{address, length};
+  wr_set_inline_data_list(qp, 1, &buffer);
+}
+
+}  // namespace
+
+void set_post_functions(ibv_qp_ex& qp) {
+  qp.wr_start = wr_start;
+  qp.wr_complete = wr_complete;
+  qp.wr_abort = wr_abort;
+  qp.wr_send = wr_send;
+  qp.wr_send_imm = wr_send_imm;
+  qp.wr_send_inv = wr_send_inv;
+  qp.wr_rdma_read = wr_rdma_read;
+  qp.wr_rdma_write = wr_rdma_write;
+  qp.wr_rdma_write_imm = wr_rdma_write_imm;
+  qp.wr_atomic_cmp_swp = wr_atomic_cmp_swp;
+  qp.wr_atomic_fetch_add = wr_atomic_fetch_add;
+  qp.wr_local_inv = wr_local_inv;
+  qp.wr_bind_mw = wr_bind_mw;
+  qp.wr_set_ud_addr = wr_set_ud_addr;
+  qp.wr_set_sge = wr_set_sge;
+  qp.wr_set_sge_list = wr_set_sge_list;
+  qp.wr_set_inline_data = wr_set_inline_data;
+  qp.wr_set_inline_data_list = wr_set_inline_data_list;
+}
+
+}  // namespace ndv::provider

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Queue pairs.
+#pragma once
+
+#include "providers/ndverbs/ah.hpp"
+#include "providers/ndverbs/context.hpp"
+#include "providers/ndverbs/lock.hpp"
+#include "providers/ndverbs/send_entry.hpp"
+#include "providers/ndverbs/work_queue.hpp"
+
+namespace ndv::provider {
+
+struct Srq;
+
+// What has happened since ibv_wr_start().
+struct SendBatch {
+  SendEntry entry;  // the latest
+  uint32_t first = 0;
+  int error = 0;  // the first; it discards the whole batch
+  bool lacks_destination = false;
+};
+
+// Each direction has a cache line of its own, with all that posting to it and polling it need.
+struct Qp : verbs_qp {
+  static Qp& from(ibv_qp* qp) { return *static_cast<Qp*>(reinterpret_cast<verbs_qp*>(qp)); }
+  static Qp& from(ibv_qp_ex* qp) { return from(&qp->qp_base); }
+
+  ibv_qp& verbs() { return ex.qp_base; }
+  const ibv_qp& verbs() const { return ex.qp_base; }
+  const Doorbell& doorbell() const { return Context::from(verbs().context).doorbell; }
+  void ring_doorbell() const { doorbell().ring(verbs().qp_num, doorbell_bit); }
+
+  // Returns 0 if requests can be posted, which needs at least the state `earliest`.
+  int check_state(ibv_qp_state earliest) const {
+    if (doorbell().device_removed()) [[unlikely]] {
+      return EIO;
+    }
+    return load_relaxed(verbs().state) < earliest ? EINVAL : 0;
+  }
+
+  // Needs the send lock. Starts the entry at the head, or returns an errno.
+  int begin_send(uint32_t opcode, unsigned flags, SendEntry& entry) const {
+    if (opcode >= kSendOperations.size() || !(operations >> opcode & 1) || flags & IBV_SEND_IP_CSUM)
+        [[unlikely]] {
+      return EINVAL;
+    }
+    if (send.is_full()) [[unlikely]] {
+      return ENOMEM;
+    }
+    entry = SendEntry(send.next_entry(), send.entry_size(), kSendOperations[opcode],
+                      send.on_odd_pass(), flags);
+    if (is_datagram()) {
+      entry.reserve_destination();
+    }
+    return 0;
+  }
+
+  int set_destination(SendEntry& entry, const ibv_ah* ah, uint32_t qpn, uint32_t qkey) const {
+    if (!ah || !is_datagram()) [[unlikely]] {
+      return EINVAL;
+    }
+    entry.set_destination(static_cast<const Ah*>(ah)->number, qpn, qkey);
+    return 0;
+  }
+
+  // Releases the send lock, and tells the device of the entries from the count `first` on.
+  void finish_sends(uint32_t first) {
+    const uint32_t head = send.head();
+    // Release: a device that sees the count must see the entries.
+    store_release(send_record->posted, htobe32(head));
+    send_lock.unlock();
+    if (head != first) {
+      ring_doorbell();
+    }
+  }
+
+  bool is_datagram() const { return operations == kDatagramOperations; }
+
+  alignas(kCacheLine) QueueLock send_lock;
+  uint16_t operations = 0;
+  uint16_t max_send_sge = 0;
+  uint16_t max_inline_data = 0;
+  WorkQueue send;
+  Record<ndv_producer_record> send_record;
+  uint32_t doorbell_bit = 0;
+
+  alignas(kCacheLine) QueueLock receive_lock;
+  WorkQueue receive;
+  Record<ndv_recv_record> receive_record;
+  Srq* shared_receives = nullptr;
+
+  SendBatch batch;
+  DomainUse<Pd> domain;  // outlives the memory, which may be from its allocator
+  Pages memory;
+};
+
+// Between any two of the structures that hold a QP's sizes.
+template <class From, class To>
+void copy_capacities(const From& from, To& to) {
+  to.max_send_wr = from.max_send_wr;
+  to.max_recv_wr = from.max_recv_wr;
+  to.max_send_sge = from.max_send_sge;
+  to.max_recv_sge = from.max_recv_sge;
+  to.max_inline_data = from.max_inline_data;
+}
+
+// Sets the functions of an ibv_qp_ex.
+void set_post_functions(ibv_qp_ex& qp);
+
+// Forgets every request, once the device has reset the QP.
+void reset_queues(Qp& qp);
+
+}  // namespace ndv::provider

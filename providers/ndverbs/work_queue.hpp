@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The counts and request ids of a QP's send queue or receive queue.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+
+#include "abi/geometry.h"
+#include "providers/ndverbs/ordering.hpp"
+
+namespace ndv::provider {
+
+// Posting moves the head, under the queue's lock. Polling moves the tail, under the CQ's lock.
+class WorkQueue {
+ public:
+  // Returns false if memory has run out.
+  bool create(std::byte* memory, ndv_ring_geometry geometry) {
+    memory_ = memory;
+    geometry_ = geometry;
+    ids_.reset(new (std::nothrow) uint64_t[geometry.entries]);
+    return ids_ != nullptr;
+  }
+
+  uint32_t head() const { return head_; }
+  uint32_t entry_size() const { return 1U << geometry_.shift; }
+  bool on_odd_pass() const { return head_ & geometry_.entries; }
+
+  // Acquire: a poller may be reading the id in the slot that comes next.
+  bool is_full() const { return head_ - load_acquire(tail_) >= geometry_.entries; }
+
+  // The entry at the head, for a queue that is not full.
+  std::byte* next_entry() const { return memory_ + ndv_ring_offset(geometry_, head_); }
+
+  void push(uint64_t id) { ids_[head_++ & (geometry_.entries - 1)] = id; }
+
+  // Takes back the entries from `head` on, which the device has not been told of.
+  void rewind(uint32_t head) { head_ = head; }
+
+  // Frees the entry whose count ends in `index`, and the unsignalled ones before it.
+  uint64_t retire(uint16_t index) {
+    const uint32_t tail = load_relaxed(tail_);
+    const uint32_t count = tail + static_cast<uint16_t>(index - tail);
+    const uint64_t id = ids_[count & (geometry_.entries - 1)];
+    store_release(tail_, count + 1);
+    return id;
+  }
+
+  // Only once no CQ holds a completion of this queue.
+  void reset() {
+    head_ = 0;
+    store_release(tail_, 0);
+  }
+
+ private:
+  std::byte* memory_ = nullptr;
+  std::unique_ptr<uint64_t[]> ids_;
+  ndv_ring_geometry geometry_{};
+  uint32_t head_ = 0;
+  uint32_t tail_ = 0;
+};
+
+}  // namespace ndv::provider
