@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The services that the engine asks of its host: memory, workers, timers, routes and events. */
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "engine/link.h"
+#include "kernel/driver.h"
+#include "kernel/kverbs.h"
+
+NDV_SAME_VALUE(NDV_EVENT_CQ_ERR, IB_EVENT_CQ_ERR);
+NDV_SAME_VALUE(NDV_EVENT_QP_FATAL, IB_EVENT_QP_FATAL);
+NDV_SAME_VALUE(NDV_EVENT_QP_REQ_ERR, IB_EVENT_QP_REQ_ERR);
+NDV_SAME_VALUE(NDV_EVENT_QP_ACCESS_ERR, IB_EVENT_QP_ACCESS_ERR);
+NDV_SAME_VALUE(NDV_EVENT_COMM_EST, IB_EVENT_COMM_EST);
+NDV_SAME_VALUE(NDV_EVENT_SQ_DRAINED, IB_EVENT_SQ_DRAINED);
+NDV_SAME_VALUE(NDV_EVENT_SRQ_ERR, IB_EVENT_SRQ_ERR);
+NDV_SAME_VALUE(NDV_EVENT_SRQ_LIMIT_REACHED, IB_EVENT_SRQ_LIMIT_REACHED);
+NDV_SAME_VALUE(NDV_EVENT_QP_LAST_WQE_REACHED, IB_EVENT_QP_LAST_WQE_REACHED);
+
+void *ndv_alloc(size_t size, bool may_sleep)
+{
+	const gfp_t flags = __GFP_ZERO | __GFP_NOWARN;
+
+	if (!may_sleep)
+		return kmalloc(size, GFP_ATOMIC | flags);
+	/* kvmalloc() stops at 2 GiB, which the page list of the largest region exceeds. */
+	if (size > KMALLOC_MAX_SIZE)
+		return __vmalloc(size, GFP_KERNEL_ACCOUNT | flags);
+	return kvmalloc(size, GFP_KERNEL_ACCOUNT | flags);
+}
+
+static void free_own_memory(struct work_struct *work)
+{
+	vfree(work);
+}
+
+/* vfree() may sleep, so such memory becomes the work item that frees it. */
+void ndv_free(void *memory)
+{
+	struct work_struct *work = memory;
+
+	if (!is_vmalloc_addr(memory)) {
+		kfree(memory);
+		return;
+	}
+	INIT_WORK(work, free_own_memory);
+	queue_work(ndv_ib_workqueue, work);
+}
+
+static void run_worker(struct work_struct *work)
+{
+	struct ndv_ib_qp *qp = container_of(work, struct ndv_ib_qp, work);
+	struct ndv_context *context = to_ndv_pd(qp->ib.pd)->context;
+
+	ndv_context_wake(context);
+	ndv_qp_work(to_ndv_device(qp->ib.device)->engine, qp->ib.qp_num);
+	ndv_context_sleep(context);
+}
+
+static enum hrtimer_restart timer_expired(struct hrtimer *timer)
+{
+	queue_work(ndv_ib_workqueue, &container_of(timer, struct ndv_ib_qp, timer)->work);
+	return HRTIMER_NORESTART;
+}
+
+void ndv_ib_worker_init(struct ndv_ib_qp *qp)
+{
+	INIT_WORK(&qp->work, run_worker);
+	hrtimer_init(&qp->timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS);
+	qp->timer.function = timer_expired;
+}
+
+/* Only once the engine has destroyed the QP, so that nothing starts either of them again. */
+void ndv_ib_worker_stop(struct ndv_ib_qp *qp)
+{
+	hrtimer_cancel(&qp->timer);
+	cancel_work_sync(&qp->work);
+}
+
+static void schedule_worker(void *host, void *qp_owner, u32 qpn)
+{
+	struct ndv_ib_qp *qp = qp_owner;
+
+	queue_work(ndv_ib_workqueue, &qp->work);
+}
+
+static void set_timer(void *host, void *qp_owner, u32 qpn, u64 deadline)
+{
+	struct ndv_ib_qp *qp = qp_owner;
+
+	hrtimer_start(&qp->timer, ns_to_ktime(deadline), HRTIMER_MODE_ABS);
+}
+
+static u64 now(void *host)
+{
+	return ktime_get_ns();
+}
+
+/* A kernel device shares its QP numbers with nobody. */
+static int claim_qpns(void *host, u32 *first)
+{
+	struct ndv_ib_device *dev = host;
+	const int last_block = NDV_QPN_MASK / NDV_QPN_BLOCK;
+	int block = atomic_fetch_add_unless(&dev->qpn_blocks, 1, last_block - 1) + 1;
+
+	if (block == last_block)
+		return -ENOMEM;
+	*first = block * NDV_QPN_BLOCK;
+	return 0;
+}
+
+static struct ndv_link *route(void *host, const struct ndv_path *path, u32 qpn)
+{
+	struct ndv_ib_device *dev = host;
+
+	return ndv_ib_port_has_gid(&dev->port, path->dgid) ? ndv_loopback_link(dev->engine) : NULL;
+}
+
+static void raise_cq_event(struct ndv_ib_cq *cq, struct ib_event *event)
+{
+	event->device = cq->ib.device;
+	event->element.cq = &cq->ib;
+	if (cq->ib.event_handler)
+		cq->ib.event_handler(event, cq->ib.cq_context);
+}
+
+static void raise_srq_event(struct ndv_ib_srq *srq, struct ib_event *event)
+{
+	event->device = srq->ib.device;
+	event->element.srq = &srq->ib;
+	if (srq->ib.event_handler)
+		srq->ib.event_handler(event, srq->ib.srq_context);
+}
+
+static void raise_qp_event(struct ndv_ib_qp *qp, struct ib_event *event)
+{
+	event->device = qp->ib.device;
+	event->element.qp = &qp->ib;
+	if (qp->ib.event_handler)
+		qp->ib.event_handler(event, qp->ib.qp_context);
+}
+
+static void raise_event(void *owner, enum ndv_event type)
+{
+	struct ib_event event = { .event = (enum ib_event_type)type };
+
+	if (type == NDV_EVENT_CQ_ERR)
+		raise_cq_event(owner, &event);
+	else if (type == NDV_EVENT_SRQ_ERR || type == NDV_EVENT_SRQ_LIMIT_REACHED)
+		raise_srq_event(owner, &event);
+	else
+		raise_qp_event(owner, &event);
+}
+
+static void raise_completion_event(void *cq_owner)
+{
+	struct ndv_ib_cq *cq = cq_owner;
+
+	if (cq->kverbs)
+		ndv_kverbs_cq_notify(cq->kverbs);
+	else
+		cq->ib.comp_handler(&cq->ib, cq->ib.cq_context);
+}
+
+static void debug(void *host, u32 qpn, const char *reason)
+{
+	struct ndv_ib_device *dev = host;
+
+	ibdev_dbg(&dev->ib, "qp %u: %s\n", qpn, reason);
+}
+
+const struct ndv_host_ops ndv_ib_host_ops = {
+	.pin = ndv_ib_pin_ring,
+	.unpin = ndv_ib_unpin_ring,
+	.create_io_page = ndv_ib_create_io_page,
+	.destroy_io_page = ndv_ib_destroy_io_page,
+	.claim_qpns = claim_qpns,
+	.now = now,
+	.schedule = schedule_worker,
+	.set_timer = set_timer,
+	.route = route,
+	.event = raise_event,
+	.completion_event = raise_completion_event,
+	.debug = debug,
+};

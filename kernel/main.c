@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The module, and how its devices come and go.
+ *
+ * The driver has no id of its own, and RDMA_DRIVER_UNKNOWN matches other drivers' devices in the
+ * core's lookups, so it keeps its own list. A listed device holds a reference to its memory.
+ */
+#include <linux/if_vlan.h>
+#include <linux/module.h>
+#include <linux/netdevice.h>
+#include <rdma/rdma_netlink.h>
+
+#include "kernel/driver.h"
+
+struct workqueue_struct *ndv_ib_workqueue;
+
+/* Apart from the other, because a removal waits for work that may not reclaim memory. */
+static struct workqueue_struct *removal_queue;
+
+static LIST_HEAD(devices);
+static DEFINE_MUTEX(devices_lock); /* taken under the RTNL, so never held across the core's calls */
+
+static struct ndv_ib_device *find_device(const struct net_device *netdev)
+{
+	struct ndv_ib_device *dev;
+
+	lockdep_assert_held(&devices_lock);
+	list_for_each_entry(dev, &devices, node)
+		if (dev->port.netdev == netdev)
+			return dev;
+	return NULL;
+}
+
+/*
+ * Where another thread began the removal, this waits for that thread to leave the driver. So once
+ * the queue is empty, the module's code may go.
+ */
+static void finish_removal(struct work_struct *work)
+{
+	struct ndv_ib_device *dev = container_of(work, struct ndv_ib_device, removal);
+
+	ib_unregister_device(&dev->ib);
+	put_device(&dev->ib.dev);
+}
+
+static void remove_locked(struct ndv_ib_device *dev)
+{
+	if (list_empty(&dev->node))
+		return;
+	list_del_init(&dev->node);
+	queue_work(removal_queue, &dev->removal);
+}
+
+void ndv_ib_remove(struct ndv_ib_device *dev)
+{
+	mutex_lock(&devices_lock);
+	remove_locked(dev);
+	mutex_unlock(&devices_lock);
+}
+
+static int list_device(struct ndv_ib_device *dev)
+{
+	int err = 0;
+
+	INIT_LIST_HEAD(&dev->node);
+	INIT_WORK(&dev->removal, finish_removal);
+	mutex_lock(&devices_lock);
+	if (find_device(dev->port.netdev)) {
+		err = -EEXIST;
+	} else {
+		get_device(&dev->ib.dev);
+		list_add_tail(&dev->node, &devices);
+	}
+	mutex_unlock(&devices_lock);
+	return err;
+}
+
+static int new_link(const char *name, struct net_device *netdev)
+{
+	struct ndv_ib_device *dev;
+	int err;
+
+	/* The core gives a VLAN's addresses to the device on the netdev below it. */
+	if (is_vlan_dev(netdev) || netdev->addr_len != ETH_ALEN) {
+		netdev_err(netdev, "ndverbs needs an Ethernet device that is not a VLAN\n");
+		return -EINVAL;
+	}
+	dev = ndv_ib_device_alloc(netdev);
+	if (!dev)
+		return -ENOMEM;
+	err = list_device(dev) ?: ndv_ib_device_register(dev, name);
+	if (err)
+		ib_dealloc_device(&dev->ib);
+	return err;
+}
+
+static struct ndv_ib_device *get_registered_device(const struct net_device *netdev)
+{
+	struct ndv_ib_device *dev;
+
+	mutex_lock(&devices_lock);
+	dev = find_device(netdev);
+	if (dev && !ib_device_try_get(&dev->ib))
+		dev = NULL;
+	mutex_unlock(&devices_lock);
+	return dev;
+}
+
+/*
+ * A device that is still registering misses nothing: it reads its netdev's state once more when it
+ * is enabled, and NETDEV_UNREGISTER is repeated for as long as the netdev is held.
+ */
+static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
+{
+	struct ndv_ib_device *dev = get_registered_device(netdev_notifier_info_to_dev(info));
+
+	if (!dev)
+		return NOTIFY_DONE;
+	if (event == NETDEV_UNREGISTER)
+		ndv_ib_remove(dev);
+	else
+		ndv_ib_port_follow_netdev(dev);
+	ib_device_put(&dev->ib);
+	return NOTIFY_OK;
+}
+
+static struct notifier_block netdev_notifier = {
+	.notifier_call = netdev_event,
+};
+
+static struct rdma_link_ops link_ops = {
+	.type = KBUILD_MODNAME,
+	.newlink = new_link,
+};
+
+static int __init ndv_ib_init(void)
+{
+	int err = -ENOMEM;
+
+	ndv_ib_name_counters();
+	ndv_ib_workqueue = alloc_workqueue("ndverbs", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS, 0);
+	if (!ndv_ib_workqueue)
+		return err;
+	removal_queue = alloc_workqueue("ndverbs_removal", WQ_UNBOUND, 0);
+	if (!removal_queue)
+		goto destroy_workqueue;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err)
+		goto destroy_removal_queue;
+	rdma_link_register(&link_ops);
+	return 0;
+
+destroy_removal_queue:
+	destroy_workqueue(removal_queue);
+destroy_workqueue:
+	destroy_workqueue(ndv_ib_workqueue);
+	return err;
+}
+
+static void __exit ndv_ib_exit(void)
+{
+	struct ndv_ib_device *dev, *next;
+
+	rdma_link_unregister(&link_ops);
+	mutex_lock(&devices_lock);
+	list_for_each_entry_safe(dev, next, &devices, node)
+		remove_locked(dev);
+	mutex_unlock(&devices_lock);
+	unregister_netdevice_notifier(&netdev_notifier);
+	destroy_workqueue(removal_queue);
+	destroy_workqueue(ndv_ib_workqueue);
+}
+
+module_init(ndv_ib_init);
+module_exit(ndv_ib_exit);
+
+MODULE_DESCRIPTION("Software RDMA device");
+MODULE_LICENSE("Dual BSD/GPL");
+MODULE_ALIAS_RDMA_LINK(KBUILD_MODNAME);
