@@ -28,7 +28,7 @@ enum ndv_doorbell_ring_attr {
 };
 
 enum ndv_context_mapping {
-	NDV_CONTEXT_UAR, /* I/O space, cached, one page */
+	NDV_CONTEXT_UAR,       /* I/O space, cached, one page */
 	NDV_CONTEXT_BLUEFLAME, /* I/O space, write-combined, one page; or none */
 	NDV_CONTEXT_MAPPINGS,
 };
@@ -50,8 +50,8 @@ struct ndv_context_response {
 };
 
 enum ndv_cq_mapping {
-	NDV_CQ_RING, /* memory, write */
-	NDV_CQ_RECORD, /* coalesced, read: struct ndv_cq_record */
+	NDV_CQ_RING,	     /* memory, write */
+	NDV_CQ_RECORD,	     /* coalesced, read: struct ndv_cq_record */
 	NDV_CQ_ARM_SEQUENCE, /* coalesced, write: struct ndv_arm_sequence */
 	NDV_CQ_MAPPINGS,
 };
@@ -84,7 +84,7 @@ struct ndv_resize_response {
 };
 
 enum ndv_qp_mapping {
-	NDV_QP_RING, /* memory, read: the send queue, then the receive queue */
+	NDV_QP_RING,	    /* memory, read: the send queue, then the receive queue */
 	NDV_QP_SEND_RECORD, /* coalesced, read: struct ndv_producer_record */
 	NDV_QP_RECV_RECORD, /* coalesced, modify: struct ndv_recv_record; none with an SRQ */
 	NDV_QP_MAPPINGS,
@@ -101,7 +101,7 @@ struct ndv_qp_response {
 };
 
 enum ndv_srq_mapping {
-	NDV_SRQ_RING, /* memory, read */
+	NDV_SRQ_RING,	/* memory, read */
 	NDV_SRQ_RECORD, /* coalesced, read: struct ndv_producer_record */
 	NDV_SRQ_MAPPINGS,
 };

@@ -33,7 +33,8 @@ struct ndv_qp_caps {
 
 struct ndv_qp_geometry {
 	struct ndv_ring_geometry send;
-	struct ndv_ring_geometry recv; /* no entries with an SRQ; starts where the send queue ends */
+	struct ndv_ring_geometry
+		recv;		 /* no entries with an SRQ; starts where the send queue ends */
 	struct ndv_qp_caps caps; /* what fits, which is at least what was asked for */
 };
 
@@ -111,8 +112,8 @@ static inline void ndv_send_geometry_for(enum ndv_qp_type type, const struct ndv
 {
 	const __u32 inline_header = sizeof(struct ndv_wqe_inline_seg);
 	__u32 header = sizeof(struct ndv_wqe_ctrl_seg) + sizeof(struct ndv_wqe_raddr_seg);
-	__u32 payload = ndv_max(want->max_send_sge * NDV_WQE_UNIT,
-				want->max_inline_data + inline_header);
+	__u32 payload =
+		ndv_max(want->max_send_sge * NDV_WQE_UNIT, want->max_inline_data + inline_header);
 
 	if (ndv_qp_is_datagram(type))
 		header = sizeof(struct ndv_wqe_ctrl_seg) + sizeof(struct ndv_wqe_datagram_seg);

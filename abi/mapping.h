@@ -28,12 +28,12 @@ enum ndv_mapping_caching {
 struct ndv_mapping {
 	__u32 kind;
 	union {
-		__u32 access; /* memory, coalesced memory */
+		__u32 access;  /* memory, coalesced memory */
 		__u32 caching; /* I/O space */
 	};
 	union {
 		__aligned_u64 address; /* memory, coalesced memory */
-		__aligned_u64 id; /* unmap */
+		__aligned_u64 id;      /* unmap */
 	};
 	__aligned_u64 length;
 	__aligned_u64 reserved;

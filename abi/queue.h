@@ -31,10 +31,10 @@ enum ndv_wqe_opcode {
 	NDV_WQE_LOCAL_INVAL = 0x1b,
 };
 
-#define NDV_WQE_OPCODE_MASK 0x1fU /* owner_opcode */
-#define NDV_WQE_OWNER (1U << 31) /* owner_opcode: set on odd passes through the ring */
-#define NDV_WQE_SIZE_MASK 0x3fU /* fence_size: the entry's length in units */
-#define NDV_WQE_FENCE (1U << 6) /* fence_size */
+#define NDV_WQE_OPCODE_MASK 0x1fU   /* owner_opcode */
+#define NDV_WQE_OWNER (1U << 31)    /* owner_opcode: set on odd passes through the ring */
+#define NDV_WQE_SIZE_MASK 0x3fU	    /* fence_size: the entry's length in units */
+#define NDV_WQE_FENCE (1U << 6)	    /* fence_size */
 #define NDV_WQE_SOLICITED (1U << 1) /* flags */
 #define NDV_WQE_SIGNALLED (3U << 2) /* flags */
 
@@ -65,7 +65,7 @@ struct ndv_wqe_datagram_seg {
 	__u32 reserved2[2];
 };
 
-#define NDV_END_OF_LIST_KEY 0x100U /* ends a receive entry's scatter list; never issued */
+#define NDV_END_OF_LIST_KEY 0x100U     /* ends a receive entry's scatter list; never issued */
 #define NDV_MAX_SEG_LENGTH 0x7fffffffU /* in a send entry, where the top bit means inline */
 
 struct ndv_wqe_data_seg {
@@ -147,7 +147,7 @@ enum ndv_syndrome {
 
 #define NDV_QPN_MASK 0xffffffU
 #define NDV_CQE_GRH (1U << 31) /* g_mlpath_rqpn */
-#define NDV_CQE_SL_SHIFT 12 /* sl_vid */
+#define NDV_CQE_SL_SHIFT 12    /* sl_vid */
 
 /* On an Ethernet port a datagram's service level says how it came. */
 enum ndv_cqe_network {

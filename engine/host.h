@@ -4,13 +4,13 @@
  *
  * Primitives come from the host's own "ndv_host.h", so that they can be inline:
  *
- *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, memcpy, memset, memcmp
+ *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, memcpy and its kin
  *   ndv_likely, ndv_unlikely, ndv_to_be16/32/64, ndv_from_be16/32/64
  *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
- *   ndv_exchange, ndv_compare_exchange    on plain words; fully ordered; return the old value
+ *   ndv_exchange, ndv_compare_exchange, ndv_fetch_add64   likewise; fully ordered; the old value
  *   ndv_compiler_barrier, ndv_full_barrier
  *   ndv_atomic_t: _read (acquire), _add (fully ordered; returns the new value), _compare_exchange
- *   ndv_lock_t       the data path's lock; keeps out softirqs; held for one frame's copy at most
+ *   ndv_lock_t       the data path's lock; keeps out softirqs; ndv_must_hold annotates it
  *   ndv_leaf_lock_t  held briefly and innermost; may be taken with interrupts off
  *   ndv_mutex_t      may sleep
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
@@ -76,7 +76,7 @@ struct ndv_region_view {
 	const struct ndv_memory *memory;
 };
 
-/* Likewise an RC or UC QP that has accepted a request from its peer. */
+/* Likewise an RC QP that has accepted a request from its peer. */
 struct ndv_qp_view {
 	u32 qpn;
 	u32 peer_qpn;
@@ -124,7 +124,8 @@ struct ndv_host_ops {
 	u64 (*now)(void *host);
 	/* Have a worker call ndv_qp_work() soon. May be called with interrupts off. */
 	void (*schedule)(void *host, void *qp_owner, u32 qpn);
-	/* The same at @deadline, in place of the QP's earlier timer. A spurious call is harmless. */
+	/* The same at @deadline, in place of the QP's earlier timer. A spurious call is harmless.
+	 */
 	void (*set_timer)(void *host, void *qp_owner, u32 qpn, u64 deadline);
 	/*
 	 * The link to QP @qpn at the end of @path: ndv_loopback_link() for this device, NULL for

@@ -11,7 +11,6 @@ extern "C" {
 #endif
 
 struct ndv_device;
-struct ndv_key;
 
 enum ndv_frame_op {
 	NDV_FRAME_SEND,
@@ -38,7 +37,7 @@ enum ndv_frame_flag {
 
 /* The syndrome of an answer, as in the acknowledgement header. */
 enum ndv_ack_syndrome {
-	NDV_ACK = 0x1f, /* with no credit count */
+	NDV_ACK = 0x1f,	    /* with no credit count */
 	NDV_NAK_RNR = 0x20, /* plus the timer code */
 	NDV_NAK_SEQUENCE = 0x60,
 	NDV_NAK_INVALID_REQUEST = 0x61,
@@ -58,13 +57,14 @@ struct ndv_frame_header {
 	u8 op;
 	u8 flags;
 	u8 transport; /* enum ndv_qp_type */
-	u8 syndrome; /* answers */
+	u8 syndrome;  /* answers */
 	u32 dest_qpn;
 	u32 src_qpn; /* 0 where the link does not carry it */
 	u32 psn;
 	u32 length; /* of the payload; for a read, how much it asks for */
-	u32 total; /* first frame: from here to the message's end; 0 where the link cannot tell */
-	u32 imm; /* IMM: immediate data. INVALIDATE: the key. Answers: the message sequence number */
+	u32 total;  /* first frame: from here to the message's end; 0 where the link cannot tell */
+	u32 imm; /* IMM: immediate data. INVALIDATE: the key. Answers: the message sequence number
+		  */
 	u32 key; /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
 	u64 address; /* first frame of a write, read, atomic */
 	u64 operand; /* atomic: what to swap in or add. ATOMIC_DATA: the original value */
@@ -89,12 +89,13 @@ struct ndv_frame {
 	struct ndv_frame_header header;
 	/* Holds header.length bytes; empty for a read, except that place() gets its sink here. */
 	struct ndv_payload payload;
-	const struct ndv_path *path; /* as the sender sees it; on receipt needed for datagrams only */
+	const struct ndv_path
+		*path; /* as the sender sees it; on receipt needed for datagrams only */
 };
 
 enum ndv_link_verdict {
 	NDV_LINK_TAKEN, /* sent, or lost for good */
-	NDV_LINK_FULL, /* the link will have ndv_qp_work() called for src_qpn when there is room */
+	NDV_LINK_FULL,	/* the link will have ndv_qp_work() called for src_qpn when there is room */
 };
 
 struct ndv_link_ops {
@@ -122,7 +123,7 @@ struct ndv_link_ops {
 struct ndv_link {
 	const struct ndv_link_ops *ops;
 	u32 max_payload; /* a multiple of 4096; 0 for the path MTU */
-	u32 max_read; /* that one request asks for; a multiple of 4096 */
+	u32 max_read;	 /* that one request asks for; a multiple of 4096 */
 	u32 window; /* most unacknowledged PSNs of one QP; 0 where the link pushes back itself */
 	bool lossy;
 };

@@ -31,6 +31,7 @@
 #define ndv_store_release(p, v) smp_store_release(p, v)
 #define ndv_exchange(p, v) xchg(p, v)
 #define ndv_compare_exchange(p, old, new_value) cmpxchg(p, old, new_value)
+#define ndv_fetch_add64(p, n) ((u64)atomic64_fetch_add(n, (atomic64_t *)(p)))
 #define ndv_compiler_barrier() barrier()
 #define ndv_full_barrier() smp_mb()
 
@@ -47,6 +48,7 @@ typedef spinlock_t ndv_lock_t;
 #define ndv_lock_init(lock) spin_lock_init(lock)
 #define ndv_lock(lock) spin_lock_bh(lock)
 #define ndv_unlock(lock) spin_unlock_bh(lock)
+#define ndv_must_hold(lock) __must_hold(lock)
 
 typedef struct {
 	spinlock_t spinlock;

@@ -37,6 +37,7 @@ extern "C" {
 #define ndv_store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
 #define ndv_exchange(p, v) __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST)
 #define ndv_compare_exchange(p, old, new_value) __sync_val_compare_and_swap(p, old, new_value)
+#define ndv_fetch_add64(p, n) __atomic_fetch_add(p, n, __ATOMIC_SEQ_CST)
 #define ndv_compiler_barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #define ndv_full_barrier() __sync_synchronize()
 
@@ -72,6 +73,7 @@ static inline void ndv_unlock(ndv_lock_t *lock)
 		ndv_futex_wake(&lock->word, 1);
 }
 
+#define ndv_must_hold(lock)
 #define ndv_lock_init(lock) ((lock)->word = 0)
 #define ndv_leaf_lock_init(lock) ndv_lock_init(lock)
 #define ndv_leaf_lock(lock) ndv_lock(lock)
@@ -86,12 +88,12 @@ typedef struct {
 
 #define ndv_waitqueue_init(queue) ((queue)->wakeups = 0)
 
-#define ndv_wait_until(queue, condition)                          \
-	for (;;) {                                                \
-		u32 seen = ndv_load_acquire(&(queue)->wakeups);   \
-		if (condition)                                    \
-			break;                                    \
-		ndv_futex_wait(&(queue)->wakeups, seen);          \
+#define ndv_wait_until(queue, condition)                        \
+	for (;;) {                                              \
+		u32 seen = ndv_load_acquire(&(queue)->wakeups); \
+		if (condition)                                  \
+			break;                                  \
+		ndv_futex_wait(&(queue)->wakeups, seen);        \
 	}
 
 static inline void ndv_wake_all(ndv_waitqueue_t *queue)

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/delivery.h"
+
+static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
+		    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+{
+	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	bool answered = false;
+
+	if (!qp) {
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
+		return false;
+	}
+	ndv_lock(&qp->lock);
+	if (frame->header.op < NDV_FRAME_ACK) {
+		ndv_respond(qp, link, frame);
+		answered = answer && qp->link == link && ndv_answers_take(qp, answer);
+		ndv_qp_settle(qp);
+	} else if (ndv_qp_is_peer(qp, link, &frame->header)) {
+		ndv_completer_answer(qp, frame);
+		ndv_requester_run(qp);
+	}
+	ndv_unlock(&qp->lock);
+	ndv_table_put(&device->qps, qpn);
+	return answered;
+}
+
+static void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
+			     const struct ndv_frame *frame)
+{
+	u32 qpns[NDV_MAX_MCAST_QPS];
+	u32 count = frame->path ? ndv_group_members(device, frame->path->dgid, qpns) : 0;
+
+	for (u32 i = 0; i < count; i++)
+		deliver(device, link, qpns[i], frame, NULL);
+}
+
+static bool dispatch(struct ndv_device *device, struct ndv_link *link,
+		     const struct ndv_frame *frame, struct ndv_frame_header *answer)
+{
+	if (ndv_likely(frame->header.dest_qpn != NDV_MULTICAST_QPN))
+		return deliver(device, link, frame->header.dest_qpn, frame, answer);
+	deliver_to_group(device, link, frame);
+	return false;
+}
+
+bool ndv_loopback_deliver(struct ndv_device *device, const struct ndv_frame *request,
+			  struct ndv_frame_header *answer)
+{
+	return dispatch(device, &device->loopback, request, answer);
+}
+
+static bool is_well_formed(const struct ndv_frame *frame)
+{
+	const struct ndv_frame_header *header = &frame->header;
+	u64 carried = 0;
+
+	for (u32 i = 0; i < frame->payload.count; i++)
+		carried += frame->payload.spans[i].length;
+	return header->op <= NDV_FRAME_ATOMIC_DATA && header->length <= NDV_MAX_MESSAGE &&
+	       carried == (header->op == NDV_FRAME_READ ? 0 : header->length);
+}
+
+void ndv_receive(struct ndv_device *device, struct ndv_link *link, const struct ndv_frame *frame)
+{
+	if (ndv_likely(is_well_formed(frame)))
+		dispatch(device, link, frame, NULL);
+	else
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, 0, "a frame is malformed");
+}

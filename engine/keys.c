@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/keys.h"
+
+#include "engine/qp.h"
+
+int ndv_key_alloc(struct ndv_device *device, struct ndv_key *key)
+{
+	u32 slot;
+	int err = ndv_table_alloc(&device->keys, NULL, NULL, true, &slot);
+
+	if (!err)
+		key->value = (ndv_random() & ~((NDV_KEY_SLOTS - 1) << 8)) | slot << 8;
+	return err;
+}
+
+static bool access_through(const struct ndv_key *key, const struct ndv_mr *mr, u64 offset,
+			   const struct ndv_qp *qp, const struct ndv_remote *remote,
+			   struct ndv_span *span)
+{
+	span->memory = &mr->memory;
+	span->offset = offset + (remote->address - key->iova);
+	return ndv_key_allows(key, qp->pd, remote->key, remote->access, remote->address,
+			      remote->length);
+}
+
+bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
+		       ndv_access_fn access, void *argument)
+{
+	struct ndv_span span = { .length = remote->length };
+	struct ndv_table *keys = &qp->device->keys;
+	struct ndv_key *key;
+	bool allowed;
+
+	if (!remote->length) {
+		access(&span, argument);
+		return true;
+	}
+	key = ndv_table_get(keys, ndv_key_slot(remote->key));
+	if (!key)
+		return false;
+	if (key->is_window) {
+		struct ndv_mw *mw = (struct ndv_mw *)key;
+
+		ndv_lock(&mw->lock);
+		allowed = mw->mr && (mw->type == 1 || mw->qp_serial == qp->serial) &&
+			  access_through(key, mw->mr, mw->offset, qp, remote, &span);
+		if (allowed)
+			access(&span, argument);
+		ndv_unlock(&mw->lock);
+	} else {
+		allowed = access_through(key, (struct ndv_mr *)key, 0, qp, remote, &span);
+		if (allowed)
+			access(&span, argument);
+	}
+	ndv_table_put(keys, ndv_key_slot(remote->key));
+	return allowed;
+}

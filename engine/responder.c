@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/execute.h"
+#include "engine/grh.h"
+
+#define WHOLE (NDV_FRAME_FIRST | NDV_FRAME_LAST)
+
+static void drop(struct ndv_qp *qp, enum ndv_counter counter, const char *reason)
+{
+	ndv_note(qp->device, counter, qp->qpn, reason);
+}
+
+void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome)
+{
+	if (!qp->responder.holds_recv)
+		return;
+	qp->responder.holds_recv = false;
+	ndv_recv_complete_error(qp, qp->responder.recv.index, syndrome);
+}
+
+static void stop(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
+{
+	ndv_note(qp->device, NDV_COUNT_RESPONDER_ERRORS, qp->qpn, reason);
+	ndv_qp_set_state(qp, NDV_QPS_ERR);
+	if (qp->transport == NDV_QPT_RC)
+		ndv_answers_acknowledge(qp, psn, nak);
+}
+
+/* A receive that the message had begun to fill reports the error; otherwise an event does. */
+void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
+{
+	stop(qp, psn, nak, reason);
+	if (nak == NDV_NAK_ACCESS)
+		ndv_qp_event(qp, NDV_EVENT_QP_ACCESS_ERR);
+	else if (qp->responder.holds_recv)
+		ndv_responder_abandon_recv(qp, NDV_REMOTE_INVAL_REQ_ERR);
+	else
+		ndv_qp_event(qp, NDV_EVENT_QP_REQ_ERR);
+}
+
+static void send_nak(struct ndv_qp *qp, u8 syndrome)
+{
+	qp->responder.nak_sent = true;
+	ndv_answers_acknowledge(qp, qp->responder.psn, syndrome);
+}
+
+/* What is wrong with the receive itself ends the QP on every transport. */
+static void fail_recv(const struct ndv_execution *execution, enum ndv_outcome outcome)
+{
+	struct ndv_qp *qp = execution->qp;
+	const bool too_short = outcome == NDV_RECV_TOO_SHORT;
+
+	stop(qp, qp->responder.psn, too_short ? NDV_NAK_INVALID_REQUEST : NDV_NAK_OPERATION,
+	     execution->reason);
+	ndv_answers_send(qp);
+	if (outcome == NDV_RECV_CORRUPT)
+		ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
+	else
+		ndv_responder_abandon_recv(qp,
+					   too_short ? NDV_LOCAL_LENGTH_ERR : NDV_LOCAL_PROT_ERR);
+}
+
+static void handle_refusal(const struct ndv_execution *execution, enum ndv_outcome outcome)
+{
+	struct ndv_qp *qp = execution->qp;
+
+	if (outcome >= NDV_RECV_TOO_SHORT) {
+		fail_recv(execution, outcome);
+	} else if (qp->transport != NDV_QPT_RC) {
+		/* An unreliable transport loses the message and says nothing. */
+		qp->responder.in_message = false;
+		drop(qp, NDV_COUNT_DROPPED_FRAMES, execution->reason);
+	} else if (outcome == NDV_NOT_READY) {
+		drop(qp, NDV_COUNT_RNR_NAKS, execution->reason);
+		send_nak(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
+	} else {
+		ndv_responder_reject(qp, execution->request->header.psn,
+				     outcome == NDV_FORBIDDEN ? NDV_NAK_ACCESS :
+								NDV_NAK_INVALID_REQUEST,
+				     execution->reason);
+	}
+}
+
+/* A repeated atomic that is too old to be remembered has been answered, and is a stray. */
+static void replay_atomic(struct ndv_qp *qp, u32 psn)
+{
+	const struct ndv_responder *resp = &qp->responder;
+
+	for (u32 age = 1; age <= NDV_MAX_RD_ATOMIC; age++) {
+		const struct ndv_atomic_result *result =
+			&resp->results[(resp->atomics - age) % NDV_MAX_RD_ATOMIC];
+
+		if (result->valid && result->psn == psn) {
+			ndv_answer_atomic(qp, psn, result->original);
+			return;
+		}
+	}
+}
+
+/* A message in progress is left alone. A stray read whose key has gone since does no harm. */
+static void replay(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	struct ndv_qp *qp = execution->qp;
+	const u32 end = header->psn + ndv_psn_count(qp, header->length);
+
+	drop(qp, NDV_COUNT_DUPLICATE_REQUESTS, "a request is repeated");
+	if (!ndv_op_fetches(header->op)) {
+		if ((header->flags & NDV_FRAME_WANTS_ACK) && !qp->responder.answers.ack_owed)
+			ndv_answers_acknowledge(qp, qp->responder.psn - 1, NDV_ACK);
+		return;
+	}
+	if (ndv_psn_diff(end, qp->responder.psn) > 0)
+		return;
+	ndv_answers_rewind(qp, header->psn);
+	if (header->op == NDV_FRAME_READ)
+		ndv_execute_read(execution);
+	else if (ndv_answers_have_room(qp))
+		replay_atomic(qp, header->psn & NDV_PSN_MASK);
+}
+
+static bool rc_in_sequence(struct ndv_execution *execution)
+{
+	struct ndv_qp *qp = execution->qp;
+	const s32 ahead = ndv_psn_diff(execution->request->header.psn, qp->responder.psn);
+
+	if (ndv_likely(!ahead)) {
+		qp->responder.nak_sent = false;
+		return true;
+	}
+	if (ahead < 0) {
+		replay(execution);
+	} else if (!qp->responder.nak_sent) {
+		drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "a request is ahead of its turn");
+		send_nak(qp, NDV_NAK_SEQUENCE);
+	}
+	return false;
+}
+
+/* After a gap, UC waits for the start of a message, and takes its PSN from there. */
+static bool uc_in_sequence(struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	struct ndv_responder *resp = &qp->responder;
+
+	if (header->flags & NDV_FRAME_FIRST) {
+		resp->in_message = false;
+		resp->psn = header->psn & NDV_PSN_MASK;
+		return true;
+	}
+	if (resp->in_message && ndv_psn_diff(header->psn, resp->psn)) {
+		resp->in_message = false;
+		drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "part of a message is lost");
+	}
+	return resp->in_message;
+}
+
+static bool admit(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	struct ndv_qp *qp = execution->qp;
+
+	if (qp->transport == NDV_QPT_RC)
+		return rc_in_sequence(execution);
+	if (qp->transport == NDV_QPT_UC)
+		return uc_in_sequence(qp, header);
+	if (header->key == qp->attr.qkey)
+		return true;
+	drop(qp, NDV_COUNT_QKEY_VIOLATIONS, "a datagram has another Q_Key");
+	return false;
+}
+
+/* The flags that an operation may have on the QP's transport; 0 if it lacks the operation. */
+static u8 allowed_flags(const struct ndv_qp *qp, u8 op)
+{
+	const u8 common = WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK;
+	const bool reliable = qp->transport == NDV_QPT_RC;
+
+	if (op == NDV_FRAME_SEND)
+		return common | NDV_FRAME_IMM | (reliable ? NDV_FRAME_INVALIDATE : 0);
+	if (op == NDV_FRAME_WRITE && qp->transport != NDV_QPT_UD)
+		return common | NDV_FRAME_IMM | NDV_FRAME_PLACED;
+	return reliable ? common : 0;
+}
+
+static const char *check_shape(const struct ndv_qp *qp, const struct ndv_frame *request)
+{
+	const struct ndv_frame_header *header = &request->header;
+	const struct ndv_responder *resp = &qp->responder;
+	const bool first = header->flags & NDV_FRAME_FIRST;
+
+	if (header->flags & ~allowed_flags(qp, header->op))
+		return "the transport lacks this operation";
+	if (first == resp->in_message || (!first && header->op != resp->op))
+		return "a frame does not continue the message before it";
+	if ((ndv_op_fetches(header->op) || qp->transport == NDV_QPT_UD) &&
+	    (header->flags & WHOLE) != WHOLE)
+		return "the operation must fit one frame";
+	if (!(header->flags & NDV_FRAME_LAST) &&
+	    (!ndv_is_whole_mtus(qp, header->length) ||
+	     (header->flags & (NDV_FRAME_IMM | NDV_FRAME_INVALIDATE))))
+		return "a frame within a message is not a whole number of path MTUs";
+	if (ndv_op_is_atomic(header->op) && header->length)
+		return "an atomic has a payload";
+	if (qp->transport == NDV_QPT_UD &&
+	    (!request->path || ndv_psn_count(qp, header->length) > 1))
+		return "a datagram has no address, or exceeds the MTU";
+	return NULL;
+}
+
+static u8 completion_opcode(const struct ndv_frame_header *header)
+{
+	if (header->op == NDV_FRAME_WRITE)
+		return NDV_CQE_RECV_WRITE_IMM;
+	if (header->flags & NDV_FRAME_IMM)
+		return NDV_CQE_RECV_SEND_IMM;
+	return header->flags & NDV_FRAME_INVALIDATE ? NDV_CQE_RECV_SEND_INVAL : NDV_CQE_RECV_SEND;
+}
+
+static void complete_recv(struct ndv_qp *qp, const struct ndv_frame *request)
+{
+	const struct ndv_frame_header *header = &request->header;
+	struct ndv_cqe cqe = {
+		.imm_inval = ndv_to_be32(header->imm),
+		.g_mlpath_rqpn = ndv_to_be32(qp->attr.dest_qpn),
+		.byte_cnt = ndv_to_be32(qp->responder.offset),
+		.wqe_index = ndv_to_be16(qp->responder.recv.index),
+		.owner_sr_opcode = completion_opcode(header),
+	};
+
+	if (qp->transport == NDV_QPT_UD) {
+		const u16 network =
+			ndv_gid_is_ipv4(request->path->dgid) ? NDV_CQE_SL_IPV4 : NDV_CQE_SL_IPV6;
+
+		cqe.g_mlpath_rqpn = ndv_to_be32(NDV_CQE_GRH | (header->src_qpn & NDV_QPN_MASK));
+		cqe.sl_vid = ndv_to_be16(network << NDV_CQE_SL_SHIFT);
+	}
+	qp->responder.holds_recv = false;
+	ndv_qp_complete(qp, qp->recv_cq, &cqe, header->flags & NDV_FRAME_SOLICITED);
+}
+
+static void establish(struct ndv_qp *qp)
+{
+	qp->responder.established = true;
+	ndv_qp_update_exposure(qp);
+	if (qp->state == NDV_QPS_RTR && qp->transport != NDV_QPT_UD)
+		ndv_qp_event(qp, NDV_EVENT_COMM_EST);
+}
+
+/* The answer leaves before the completion shows, since the program may exit on seeing it. */
+static void conclude(struct ndv_qp *qp, const struct ndv_frame *request)
+{
+	const struct ndv_frame_header *header = &request->header;
+	struct ndv_responder *resp = &qp->responder;
+	const bool last = header->flags & NDV_FRAME_LAST;
+
+	resp->psn = (resp->psn + ndv_psn_count(qp, header->length)) & NDV_PSN_MASK;
+	resp->in_message = !last;
+	resp->op = header->op;
+	resp->messages += last;
+	if (qp->transport == NDV_QPT_RC) {
+		if ((header->flags & NDV_FRAME_WANTS_ACK) && !ndv_op_fetches(header->op))
+			ndv_answers_acknowledge(qp, resp->psn - 1, NDV_ACK);
+		ndv_answers_send(qp);
+	}
+	if (last && (header->op == NDV_FRAME_SEND || (header->flags & NDV_FRAME_IMM)))
+		complete_recv(qp, request);
+}
+
+void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *request)
+{
+	struct ndv_execution execution = { qp, request, NULL };
+	enum ndv_outcome outcome;
+
+	if (!ndv_qp_is_peer(qp, link, &request->header))
+		return;
+	if (admit(&execution)) {
+		if (ndv_unlikely(!qp->responder.established))
+			establish(qp);
+		if (!qp->responder.in_message)
+			qp->responder.offset = 0;
+		execution.reason = check_shape(qp, request);
+		outcome = execution.reason ? NDV_INVALID : ndv_execute(&execution);
+		if (ndv_likely(outcome == NDV_DONE)) {
+			conclude(qp, request);
+			return;
+		}
+		handle_refusal(&execution, outcome);
+	}
+	ndv_answers_send(qp);
+}
