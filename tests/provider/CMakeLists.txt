@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+ndv_add_test(provider-tests
+  SOURCES completions.cpp memory.cpp posting.cpp queues.cpp releases.cpp
+  LIBS ndv_provider_parts
+  LABELS threads)
+
+ndv_register_test(provider-build
+  COMMAND ${CMAKE_COMMAND} -DPROVIDER=$<TARGET_FILE:ndverbs_provider> -DNM=${CMAKE_NM}
+    -DREADELF=${CMAKE_READELF} -P ${CMAKE_CURRENT_SOURCE_DIR}/build.cmake)
