@@ -182,7 +182,6 @@ void reset_queues(Qp& qp) {
     const std::lock_guard guard(qp.receive_lock);
     qp.receive.reset();
     store_release(qp.receive_record->posted, 0);
-    store_release(qp.receive_record->wants_doorbell, 0);
   }
 }
 
