@@ -16,7 +16,7 @@ static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
 		ndv_respond(qp, link, frame);
 		answered = answer && qp->link == link && ndv_answers_take(qp, answer);
 		ndv_qp_settle(qp);
-	} else if (ndv_qp_is_peer(qp, link, &frame->header)) {
+	} else if (ndv_qp_is_peer(qp, link, frame)) {
 		ndv_completer_answer(qp, frame);
 		ndv_requester_run(qp);
 	}

@@ -26,7 +26,6 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 	ndv_waitqueue_init(&dev->requester_idle);
 	ndv_mutex_init(&dev->mutex);
 	ndv_leaf_lock_init(&dev->groups_lock);
-	ndv_leaf_lock_init(&dev->serial_lock);
 	*device = dev;
 	return 0;
 }
@@ -48,25 +47,15 @@ struct ndv_link *ndv_loopback_link(struct ndv_device *device)
 	return &device->loopback;
 }
 
-u64 ndv_next_serial(struct ndv_device *device)
-{
-	u64 serial;
-
-	ndv_leaf_lock(&device->serial_lock);
-	serial = ++device->last_serial;
-	ndv_leaf_unlock(&device->serial_lock);
-	return serial;
-}
-
 void ndv_note(struct ndv_device *device, enum ndv_counter counter, u32 qpn, const char *reason)
 {
-	ndv_atomic_add(&device->counters[counter], 1);
+	ndv_count(device, counter);
 	device->ops->debug(device->host, qpn, reason);
 }
 
-u32 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter)
+u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter)
 {
-	return (u32)ndv_atomic_read(&device->counters[counter]);
+	return ndv_load(&device->counters[counter]);
 }
 
 const char *ndv_counter_name(enum ndv_counter counter)
@@ -82,6 +71,11 @@ const char *ndv_counter_name(enum ndv_counter counter)
 		[NDV_COUNT_SEQUENCE_ERRORS] = "sequence_errors",
 		[NDV_COUNT_RNR_NAKS] = "rnr_naks",
 		[NDV_COUNT_ACK_TIMEOUTS] = "ack_timeouts",
+		[NDV_COUNT_SENT_PACKETS] = "sent_packets",
+		[NDV_COUNT_RECEIVED_PACKETS] = "received_packets",
+		[NDV_COUNT_MALFORMED_PACKETS] = "malformed_packets",
+		[NDV_COUNT_CRC_ERRORS] = "crc_errors",
+		[NDV_COUNT_PKEY_VIOLATIONS] = "pkey_violations",
 	};
 
 	return names[counter];

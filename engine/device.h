@@ -43,11 +43,15 @@ struct ndv_device {
 	struct ndv_group *groups[NDV_GROUP_BUCKETS];
 	u32 group_count;
 
-	ndv_leaf_lock_t serial_lock;
 	u64 last_serial;
 	ndv_atomic_t in_use[2][NDV_RESOURCES]; /* by users, and by privileged contexts */
-	ndv_atomic_t counters[NDV_COUNTERS];
+	u64 counters[NDV_COUNTERS];
 };
+
+static inline void ndv_count(struct ndv_device *device, enum ndv_counter counter)
+{
+	(void)ndv_fetch_add64(&device->counters[counter], 1);
+}
 
 /* Counts something that went wrong, and tells the host why. */
 void ndv_note(struct ndv_device *device, enum ndv_counter counter, u32 qpn, const char *reason);
@@ -59,7 +63,10 @@ static inline int ndv_refuse(struct ndv_device *device, int err, const char *rea
 }
 
 /* A number that this device never gives again, and never 0. */
-u64 ndv_next_serial(struct ndv_device *device);
+static inline u64 ndv_next_serial(struct ndv_device *device)
+{
+	return ndv_fetch_add64(&device->last_serial, 1) + 1;
+}
 
 static inline u64 ndv_now(const struct ndv_device *device)
 {

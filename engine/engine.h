@@ -60,6 +60,11 @@ enum ndv_counter {
 	NDV_COUNT_SEQUENCE_ERRORS,
 	NDV_COUNT_RNR_NAKS,
 	NDV_COUNT_ACK_TIMEOUTS,
+	NDV_COUNT_SENT_PACKETS,
+	NDV_COUNT_RECEIVED_PACKETS,
+	NDV_COUNT_MALFORMED_PACKETS,
+	NDV_COUNT_CRC_ERRORS,
+	NDV_COUNT_PKEY_VIOLATIONS,
 	NDV_COUNTERS,
 };
 
@@ -75,7 +80,7 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 void ndv_device_destroy(struct ndv_device *device);
 /* The port's active MTU, which bounds a datagram. It starts at 4096. From any context. */
 void ndv_device_set_mtu(struct ndv_device *device, u32 bytes);
-u32 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter);
+u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter);
 const char *ndv_counter_name(enum ndv_counter counter);
 
 /* Context */

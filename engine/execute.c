@@ -69,14 +69,14 @@ static enum ndv_outcome scatter(struct ndv_execution *execution, const struct nd
 static enum ndv_outcome execute_datagram(struct ndv_execution *execution)
 {
 	const struct ndv_frame *request = execution->request;
-	u8 grh[NDV_GRH_SIZE];
-	struct ndv_span span = ndv_span_of(grh, sizeof(grh));
+	union ndv_grh grh;
+	struct ndv_span span = ndv_span_of(&grh, sizeof(grh));
 	const struct ndv_payload header = { &span, 1 };
 	enum ndv_outcome outcome = fit_recv(execution, sizeof(grh) + request->header.length, true);
 
 	if (outcome != NDV_DONE)
 		return outcome;
-	ndv_grh_build(request, grh);
+	ndv_grh_build(request, &grh);
 	outcome = scatter(execution, &header, sizeof(grh));
 	if (outcome != NDV_DONE)
 		return outcome;

@@ -15,7 +15,7 @@
  *   ndv_mutex_t      may sleep
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
  *   ndv_allow_preemption    called between frames, with no lock held
- *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random
+ *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random, ndv_crc32 (as in zlib)
  *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
  *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first
  *

@@ -59,7 +59,7 @@ struct ndv_frame_header {
 	u8 transport; /* enum ndv_qp_type */
 	u8 syndrome;  /* answers */
 	u32 dest_qpn;
-	u32 src_qpn; /* 0 where the link does not carry it */
+	u32 src_qpn; /* a wire carries it in datagrams only */
 	u32 psn;
 	u32 length; /* of the payload; for a read, how much it asks for */
 	u32 total;  /* first frame: from here to the message's end; 0 where the link cannot tell */
@@ -90,7 +90,7 @@ struct ndv_frame {
 	/* Holds header.length bytes; empty for a read, except that place() gets its sink here. */
 	struct ndv_payload payload;
 	const struct ndv_path
-		*path; /* as the sender sees it; on receipt needed for datagrams only */
+		*path; /* as the sender sees it; on receipt, for datagrams and wires */
 };
 
 enum ndv_link_verdict {
@@ -125,7 +125,8 @@ struct ndv_link {
 	u32 max_payload; /* a multiple of 4096; 0 for the path MTU */
 	u32 max_read;	 /* that one request asks for; a multiple of 4096 */
 	u32 window; /* most unacknowledged PSNs of one QP; 0 where the link pushes back itself */
-	bool lossy;
+	bool lossy; /* a wire: anyone may send on it, so each frame needs a path, which is checked
+		     */
 };
 
 struct ndv_link *ndv_loopback_link(struct ndv_device *device);

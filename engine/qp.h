@@ -99,8 +99,7 @@ static inline void ndv_qp_event(const struct ndv_qp *qp, enum ndv_event event)
 /* Asks the host again while the peer is out of reach. */
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp);
 /* May the QP take this frame, by its state, its transport and its peer? Counts a drop. */
-bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link,
-		    const struct ndv_frame_header *header);
+bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct ndv_frame *frame);
 
 /* Only changes the state. Whoever then releases the lock calls ndv_qp_settle() first. */
 void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state);

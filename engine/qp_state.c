@@ -10,18 +10,27 @@ struct ndv_link *ndv_qp_link(struct ndv_qp *qp)
 	return qp->link;
 }
 
-bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link,
-		    const struct ndv_frame_header *header)
+/* A wire shows where a frame comes from by its addresses, and any other link by its QP number. */
+static bool is_connected_to(struct ndv_qp *qp, const struct ndv_link *link,
+			    const struct ndv_frame *frame)
+{
+	if (ndv_qp_link(qp) != link)
+		return false;
+	if (!link->lossy)
+		return frame->header.src_qpn == qp->attr.dest_qpn;
+	return memcmp(frame->path->sgid, qp->attr.path.dgid, NDV_GID_SIZE) == 0 &&
+	       memcmp(frame->path->dgid, qp->attr.path.sgid, NDV_GID_SIZE) == 0;
+}
+
+bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct ndv_frame *frame)
 {
 	const char *reason;
 
 	if (qp->state < NDV_QPS_RTR || qp->state == NDV_QPS_ERR)
 		reason = "the QP is not ready to receive";
-	else if (header->transport != qp->transport)
+	else if (frame->header.transport != qp->transport)
 		reason = "the frame is of another transport";
-	else if (qp->transport != NDV_QPT_UD &&
-		 (ndv_qp_link(qp) != link ||
-		  (header->src_qpn && header->src_qpn != qp->attr.dest_qpn)))
+	else if (qp->transport != NDV_QPT_UD && !is_connected_to(qp, link, frame))
 		reason = "the QP is connected to another";
 	else
 		return true;

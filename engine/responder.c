@@ -198,6 +198,9 @@ static const char *check_shape(const struct ndv_qp *qp, const struct ndv_frame *
 	    (!ndv_is_whole_mtus(qp, header->length) ||
 	     (header->flags & (NDV_FRAME_IMM | NDV_FRAME_INVALIDATE))))
 		return "a frame within a message is not a whole number of path MTUs";
+	if (qp->link && header->op != NDV_FRAME_READ &&
+	    header->length > ndv_max_payload(qp, qp->link))
+		return "a frame is longer than the path allows";
 	if (ndv_op_is_atomic(header->op) && header->length)
 		return "an atomic has a payload";
 	if (qp->transport == NDV_QPT_UD &&
@@ -270,7 +273,7 @@ void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_fram
 	struct ndv_execution execution = { qp, request, NULL };
 	enum ndv_outcome outcome;
 
-	if (!ndv_qp_is_peer(qp, link, &request->header))
+	if (!ndv_qp_is_peer(qp, link, request))
 		return;
 	if (admit(&execution)) {
 		if (ndv_unlikely(!qp->responder.established))

@@ -78,7 +78,7 @@ static void parse_control(const struct ndv_qp *qp, const struct opcode_rule *rul
 
 	wqe->frame_op = rule->frame_op;
 	wqe->last_flags = rule->last_flags | NDV_FRAME_LAST;
-	if (flags & NDV_WQE_SOLICITED)
+	if ((flags & NDV_WQE_SOLICITED) && (rule->frame_op == NDV_FRAME_SEND || rule->last_flags))
 		wqe->last_flags |= NDV_FRAME_SOLICITED;
 	wqe->is_local = rule->is_local;
 	wqe->signalled = qp->signal_all || (flags & NDV_WQE_SIGNALLED);

@@ -5,6 +5,7 @@
 
 #include <asm/byteorder.h>
 #include <linux/atomic.h>
+#include <linux/crc32.h>
 #include <linux/errno.h>
 #include <linux/highmem.h>
 #include <linux/mutex.h>
@@ -88,6 +89,7 @@ void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 
 #define ndv_random() get_random_u32()
+#define ndv_crc32(crc, bytes, length) (~crc32_le(~(u32)(crc), bytes, length))
 
 struct ndv_page {
 	struct page *page;

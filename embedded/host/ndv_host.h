@@ -107,6 +107,7 @@ static inline void ndv_wake_all(ndv_waitqueue_t *queue)
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 u32 ndv_random(void);
+u32 ndv_crc32(u32 crc, const void *bytes, size_t length);
 
 /* Registered memory is the process's own, so it needs no pinning and no mapping. */
 struct ndv_memory {
