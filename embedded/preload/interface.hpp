@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the preloaded library, the library that it loads, and `ndv run` agree on.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+
+namespace ndv {
+
+// Names the directory that holds the stand-ins for /sys and /dev. Without it nothing is redirected.
+inline constexpr const char* kTreeVariable = "NDV_TREE";
+
+inline constexpr const char* kPreloadLibrary = "libndverbs-preload.so";
+inline constexpr const char* kStandInLibrary = "libndverbs-embedded.so";
+inline constexpr const char* kStandInSymbol = "ndv_stand_in";
+
+// A character device. Making one takes privileges, so the tree holds an empty file in its place.
+struct Node {
+  const char* name;
+  unsigned major_number;
+  unsigned minor_number;
+};
+
+inline constexpr const char* kNodeDirectory = "/dev/infiniband/";
+inline constexpr mode_t kNodePermissions = 0666;
+inline constexpr Node kUverbsNode{"uverbs0", 231, 192};
+inline constexpr Node kNodes[] = {kUverbsNode};
+
+struct MapRequest {
+  void* address;
+  std::size_t length;
+  int protection;
+  int flags;
+  off64_t offset;
+};
+
+// The system calls of the devices. They return a negative errno value on failure, and leave errno
+// itself alone. For a descriptor that is not a device's, owns(), node_of() and closing() neither
+// lock nor allocate.
+struct StandIn {
+  long (*open)(const Node& node, int flags);
+  bool (*owns)(int fd);
+  // The device that `fd` was opened from, provided that its file is still `inode`.
+  const Node* (*node_of)(int fd, ino64_t inode);
+  long (*read)(int fd, void* buffer, std::size_t size);
+  long (*ioctl)(int fd, unsigned long request, void* argument);
+  long (*mmap)(int fd, const MapRequest& request, void*& mapping);
+  long (*duplicated)(int fd, int copy);
+  void (*closing)(unsigned first, unsigned last);
+};
+
+}  // namespace ndv

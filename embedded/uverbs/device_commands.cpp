@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <algorithm>
+
+#include "embedded/uverbs/handlers.hpp"
+#include "embedded/uverbs/sysfs/identity.hpp"
+#include "embedded/uverbs/user_memory.hpp"
+
+namespace ndv::uverbs {
+namespace {
+
+constexpr u32 kAtomicsAreGlobal = 2;
+constexpr u8 kAckDelay = 15;  // 4.096 us * 2^15: the responder may have to be scheduled first
+
+ib_uverbs_query_device_resp device_attributes() {
+  ib_uverbs_query_device_resp device{};
+  device.node_guid = htobe64(sysfs::kNodeGuid);
+  device.sys_image_guid = device.node_guid;
+  device.vendor_id = NDV_VENDOR_ID;
+  device.vendor_part_id = NDV_VENDOR_PART_ID;
+  device.device_cap_flags = NDV_DEVICE_CAPS;
+  device.atomic_cap = kAtomicsAreGlobal;
+  device.local_ca_ack_delay = kAckDelay;
+  device.phys_port_cnt = sysfs::kPort;
+  device.page_size_cap = ~u64{page_size() - 1};
+  device.max_pkeys = 1;
+  device.max_pd = NDV_MAX_PD;
+  device.max_mr = NDV_MAX_MR;
+  device.max_mr_size = NDV_MAX_MR_SIZE;
+  device.max_mw = NDV_MAX_MW;
+  device.max_ah = NDV_MAX_AH;
+  device.max_cq = NDV_MAX_CQ;
+  device.max_cqe = NDV_MAX_CQE;
+  device.max_qp = NDV_MAX_QP;
+  device.max_qp_wr = NDV_MAX_QP_WR;
+  device.max_sge = NDV_MAX_SGE;
+  device.max_sge_rd = NDV_MAX_SGE;
+  device.max_qp_rd_atom = NDV_MAX_RD_ATOMIC;
+  device.max_qp_init_rd_atom = NDV_MAX_RD_ATOMIC;
+  device.max_res_rd_atom = NDV_MAX_RD_ATOMIC * NDV_MAX_QP;
+  device.max_srq = NDV_MAX_SRQ;
+  device.max_srq_wr = NDV_MAX_SRQ_WR;
+  device.max_srq_sge = NDV_MAX_SGE;
+  device.max_mcast_grp = NDV_MAX_MCAST_GROUPS;
+  device.max_mcast_qp_attach = NDV_MAX_MCAST_QPS;
+  device.max_total_mcast_qp_attach = NDV_MAX_MCAST_GROUPS * NDV_MAX_MCAST_QPS;
+  return device;
+}
+
+}  // namespace
+
+void get_context(const Command& command) {
+  auto response = command.response<ib_uverbs_get_context_resp>();
+  command.request<ib_uverbs_get_context>();
+  require(!command.has_context(), EINVAL, "the file has a context already");
+  const auto driver_request = command.driver_request<ndv_context_request>();
+  auto driver_response = command.driver_response<ndv_context_response>();
+
+  auto context = std::make_unique<Context>(driver_request, driver_response);
+  response.async_fd = EventQueue::open(context->async_events());
+  response.num_comp_vectors = kCompletionVectors;
+  command.set_context(std::move(context));
+  command.respond(response);
+  command.respond_as_driver(driver_response);
+}
+
+void query_device(const Command& command) {
+  command.response<ib_uverbs_query_device_resp>();
+  command.request<ib_uverbs_query_device>();
+  command.context();
+  command.respond(device_attributes());
+}
+
+void query_device_ex(const Command& command) {
+  using Response = ib_uverbs_ex_query_device_resp;
+  auto response = command.response<Response>(offsetof(Response, odp_caps));
+  const auto request = command.request<ib_uverbs_ex_query_device>();
+  command.context();
+  require(request.comp_mask == 0 && request.reserved == 0, EINVAL, "a reserved field is set");
+
+  response.base = device_attributes();
+  response.device_cap_flags_ex = NDV_DEVICE_CAPS;
+  response.timestamp_mask = UINT64_MAX;
+  response.hca_core_clock = NDV_CLOCK_KHZ;
+  response.response_length =
+      std::min(command.attributes().output(UVERBS_ATTR_CORE_OUT).size(), sizeof(response));
+  command.respond(response);
+}
+
+void ring_doorbell(const Command& command) {
+  const Context& context = command.context();
+  const u32 qpn = command.attributes().number(NDV_ATTR_DOORBELL_QPN, UINT32_MAX);
+  require_success(context.host().device().doorbell(context.engine(), qpn));
+}
+
+}  // namespace ndv::uverbs

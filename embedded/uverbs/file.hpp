@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What stands behind a descriptor, like the kernel's open file.
+#pragma once
+
+#include <cerrno>
+
+#include "embedded/preload/interface.hpp"
+#include "embedded/uverbs/refusal.hpp"
+
+namespace ndv::uverbs {
+
+// It is destroyed once its last descriptor is closed and no call is using it. The defaults are the
+// kernel's for a file that lacks the operation.
+class File {
+ public:
+  File() = default;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  virtual ~File() = default;
+
+  virtual const Node* node() const { return nullptr; }
+
+  // Returns a length or a negative errno value: an empty queue is too common to throw.
+  virtual long read(void* /*buffer*/, std::size_t /*size*/) { return -EINVAL; }
+  virtual void ioctl(unsigned long /*request*/, void* /*argument*/) {
+    throw Refusal(ENOTTY, "the file takes no commands");
+  }
+  virtual void* mmap(const MapRequest& /*request*/) {
+    throw Refusal(ENODEV, "the file cannot be mapped");
+  }
+
+  // In a forked child: closes the descriptors that the file holds for itself, and takes no lock.
+  // The file is then neither used nor destroyed.
+  virtual void abandon() {}
+};
+
+}  // namespace ndv::uverbs

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Protection domains, regions and windows.
+#include "embedded/uverbs/handlers.hpp"
+#include "embedded/uverbs/user_memory.hpp"
+
+namespace ndv::uverbs {
+namespace {
+
+enum Change : u32 {
+  kChangeTranslation = 1 << 0,
+  kChangePd = 1 << 1,
+  kChangeAccess = 1 << 2,
+  kKnownChanges = kChangeTranslation | kChangePd | kChangeAccess,
+};
+
+// A window that is bound later may grant writing.
+constexpr u32 kWritingAccess =
+    NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC | NDV_ACCESS_BIND;
+
+void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
+  require(((start ^ iova) & (page_size() - 1)) == 0, EINVAL,
+          "the address and the iova have different offsets in their pages");
+  attr.memory.start = reinterpret_cast<u8*>(start);
+  attr.length = length;
+  attr.iova = iova;
+}
+
+void check_region(const ndv_mr_attr& attr) {
+  require_success(ndv_mr_check(&attr));
+  require_accessible(reinterpret_cast<u64>(attr.memory.start), attr.length,
+                     (attr.access & kWritingAccess) != 0);
+}
+
+}  // namespace
+
+void alloc_pd(const Command& command) {
+  auto response = command.response<ib_uverbs_alloc_pd_resp>();
+  command.request<ib_uverbs_alloc_pd>();
+
+  auto object = std::make_unique<Pd>();
+  ndv_pd*& pd = object->pd;
+  response.pd_handle = command.objects().add(
+      std::move(object), [&] { return ndv_pd_create(command.context().engine(), &pd); });
+  command.respond(response);
+}
+
+void dealloc_pd(const Command& command) {
+  command.objects().destroy<Pd>(command.request<ib_uverbs_dealloc_pd>().pd_handle);
+}
+
+void reg_mr(const Command& command) {
+  auto response = command.response<ib_uverbs_reg_mr_resp>();
+  const auto request = command.request<ib_uverbs_reg_mr>();
+  auto object = std::make_unique<Mr>();
+  Mr& region = *object;
+  set_translation(region.attr, request.start, request.length, request.hca_va);
+  region.attr.access = request.access_flags;
+  region.attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
+  check_region(region.attr);
+
+  response.mr_handle = command.objects().add(
+      std::move(object), [&] { return ndv_mr_create(&region.attr, &region.mr); });
+  response.lkey = response.rkey = ndv_mr_key(region.mr);
+  command.respond(response);
+}
+
+void rereg_mr(const Command& command) {
+  auto response = command.response<ib_uverbs_rereg_mr_resp>();
+  const auto request = command.request<ib_uverbs_rereg_mr>();
+  require(request.flags != 0, EINVAL, "nothing is to be changed");
+  require((request.flags & ~kKnownChanges) == 0, EOPNOTSUPP, "the change is unknown");
+  Mr& region = command.objects().get<Mr>(request.mr_handle);
+
+  ndv_mr_attr attr = region.attr;
+  if ((request.flags & kChangeTranslation) != 0) {
+    set_translation(attr, request.start, request.length, request.hca_va);
+  }
+  if ((request.flags & kChangePd) != 0) {
+    attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
+  }
+  if ((request.flags & kChangeAccess) != 0) {
+    attr.access = request.access_flags;
+  }
+  check_region(attr);
+
+  require_success(ndv_mr_change(region.mr, &attr));
+  region.attr = attr;
+  response.lkey = response.rkey = ndv_mr_key(region.mr);
+  command.respond(response);
+}
+
+void dereg_mr(const Command& command) {
+  command.objects().destroy<Mr>(command.request<ib_uverbs_dereg_mr>().mr_handle);
+}
+
+void alloc_mw(const Command& command) {
+  auto response = command.response<ib_uverbs_alloc_mw_resp>();
+  const auto request = command.request<ib_uverbs_alloc_mw>();
+  const Pd& pd = command.objects().get<Pd>(request.pd_handle);
+
+  auto object = std::make_unique<Mw>();
+  ndv_mw*& mw = object->mw;
+  response.mw_handle = command.objects().add(
+      std::move(object), [&] { return ndv_mw_create(pd.pd, request.mw_type, &mw); });
+  response.rkey = ndv_mw_key(mw);
+  command.respond(response);
+}
+
+void dealloc_mw(const Command& command) {
+  command.objects().destroy<Mw>(command.request<ib_uverbs_dealloc_mw>().mw_handle);
+}
+
+}  // namespace ndv::uverbs

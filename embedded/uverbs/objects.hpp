@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What a handle names: an object of the engine, with what the kernel's uverbs layer adds to it.
+#pragma once
+
+#include <set>
+#include <utility>
+
+#include "embedded/uverbs/event_queue.hpp"
+#include "embedded/uverbs/sysfs/gid_table.hpp"
+#include "engine/engine.h"
+
+namespace ndv::uverbs {
+
+struct Object {
+  Object() = default;
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  virtual ~Object() = default;
+
+  // Destroys the engine's object, or returns a negative errno value.
+  virtual int destroy() = 0;
+};
+
+// The engine knows it as its object's owner.
+struct EventObject : Object {
+  EventObject(std::shared_ptr<EventQueue> queue, u64 user_handle)
+      : events(std::move(queue), user_handle) {}
+
+  void* as_owner() { return this; }
+
+  EventSource events;
+};
+
+struct Pd final : Object {
+  int destroy() override { return ndv_pd_destroy(pd); }
+
+  ndv_pd* pd = nullptr;
+};
+
+struct Mr final : Object {
+  int destroy() override { return ndv_mr_destroy(mr); }
+
+  ndv_mr* mr = nullptr;
+  ndv_mr_attr attr{};
+};
+
+struct Mw final : Object {
+  int destroy() override {
+    ndv_mw_destroy(mw);
+    return 0;
+  }
+
+  ndv_mw* mw = nullptr;
+};
+
+struct Ah final : Object {
+  int destroy() override {
+    ndv_ah_destroy(ah);
+    return 0;
+  }
+
+  ndv_ah* ah = nullptr;
+};
+
+struct Cq final : EventObject {
+  Cq(std::shared_ptr<EventQueue> queue, std::shared_ptr<EventQueue> channel, u64 user_handle)
+      : EventObject(std::move(queue), user_handle), completions(std::move(channel), user_handle) {}
+
+  int destroy() override { return ndv_cq_destroy(cq); }
+
+  ndv_cq* cq = nullptr;
+  EventSource completions;
+};
+
+struct Srq final : EventObject {
+  using EventObject::EventObject;
+
+  int destroy() override { return ndv_srq_destroy(srq); }
+
+  ndv_srq* srq = nullptr;
+};
+
+struct Qp final : EventObject {
+  using EventObject::EventObject;
+
+  // A program has to detach it first. Closing the context does not.
+  int destroy() override {
+    for (const auto& [gid, lid] : std::exchange(groups, {})) {
+      ndv_qp_detach_group(qp, gid.data());
+    }
+    return ndv_qp_destroy(qp);
+  }
+
+  ndv_qp* qp = nullptr;
+  std::set<std::pair<sysfs::Gid, u16>> groups;
+};
+
+}  // namespace ndv::uverbs

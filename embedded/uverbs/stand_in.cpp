@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The library's entry points, which the preloaded library calls.
+#include <fcntl.h>
+#include <pthread.h>
+
+#include <cstdio>
+#include <cstring>
+#include <new>
+#include <system_error>
+
+#include "embedded/device/support.hpp"
+#include "embedded/uverbs/descriptors.hpp"
+#include "embedded/uverbs/keep_errno.hpp"
+#include "embedded/uverbs/uverbs_file.hpp"
+
+namespace ndv::uverbs {
+namespace {
+
+long refused(const char* call, int error, const char* reason) {
+  char message[256];
+  std::snprintf(message, sizeof(message), "%s: %s (%s)", call, reason, ::strerrorname_np(error));
+  device::debug(message);
+  return -error;
+}
+
+template <typename Body>
+long system_call(const char* name, Body body) noexcept {
+  const KeepErrno keep_errno;
+  const device::Uncancellable uncancellable;
+  try {
+    return body();
+  } catch (const Refusal& refusal) {
+    return refused(name, refusal.error(), refusal.what());
+  } catch (const std::system_error& error) {
+    return refused(name, error.code().value(), error.what());
+  } catch (const std::bad_alloc& error) {
+    return refused(name, ENOMEM, error.what());
+  } catch (const std::exception& error) {
+    return refused(name, EIO, error.what());
+  }
+}
+
+std::shared_ptr<File> file_of(int fd) {
+  auto file = descriptors::find(fd);
+  require(file != nullptr, EBADF, "another thread has closed the descriptor");
+  return file;
+}
+
+// The descriptor is close-on-exec whatever the flags say: the device does not outlive the program.
+long open_node(const Node& node, int flags) {
+  return system_call("open", [&] {
+    require((flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL), EEXIST, "the device exists");
+    auto file = std::make_shared<UverbsFile>();
+    return descriptors::install(descriptors::create_blank(node.name), std::move(file));
+  });
+}
+
+// This is the one call that waits, so it is also the one in which a thread can be cancelled.
+long read_file(int fd, void* buffer, std::size_t size) {
+  const KeepErrno keep_errno;
+  const auto file = descriptors::find(fd);
+  return file ? file->read(buffer, size) : -EBADF;
+}
+
+long control_file(int fd, unsigned long request, void* argument) {
+  return system_call("ioctl", [&] {
+    file_of(fd)->ioctl(request, argument);
+    return 0;
+  });
+}
+
+long map_file(int fd, const MapRequest& request, void*& mapping) {
+  return system_call("mmap", [&] {
+    mapping = file_of(fd)->mmap(request);
+    return 0;
+  });
+}
+
+long duplicate_file(int fd, int copy) {
+  return system_call("dup", [&] {
+    descriptors::duplicated(fd, copy);
+    return 0;
+  });
+}
+
+// The device's own calls to libc can consult the table, so its lock is the inner one.
+[[gnu::constructor]] void register_fork_handlers() {
+  ::pthread_atfork(descriptors::before_fork, descriptors::after_fork_in_parent,
+                   descriptors::after_fork_in_child);
+  ::pthread_atfork(Host::before_fork, Host::after_fork_in_parent, Host::after_fork_in_child);
+}
+
+}  // namespace
+}  // namespace ndv::uverbs
+
+extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_in{
+    .open = ndv::uverbs::open_node,
+    .owns = ndv::uverbs::descriptors::owns,
+    .node_of = ndv::uverbs::descriptors::node_of,
+    .read = ndv::uverbs::read_file,
+    .ioctl = ndv::uverbs::control_file,
+    .mmap = ndv::uverbs::map_file,
+    .duplicated = ndv::uverbs::duplicate_file,
+    .closing = ndv::uverbs::descriptors::closing,
+};

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The files that the kernel would show below /sys and /dev.
+#pragma once
+
+#include <string>
+
+#include "embedded/uverbs/sysfs/gid_table.hpp"
+#include "fabric/directory.hpp"
+
+namespace ndv::sysfs {
+
+// Creates or updates the fabric's tree for this network namespace, and returns its canonical path.
+// Throws std::system_error.
+std::string publish_tree(const fabric::Directory& fabric, const GidTable& gids);
+
+}  // namespace ndv::sysfs
