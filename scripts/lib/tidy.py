@@ -79,6 +79,9 @@ def as_system_include(flag: str, module: Path) -> str:
     """Findings inside the kernel's own headers and macros are not ours to fix."""
     if flag.startswith("-I") and str(module.parents[1]) not in flag:
         return "-isystem" + flag[2:]
+    if flag.endswith(".h"):
+        # A forced include is a system header only if it is found through the search path.
+        return flag.rpartition("/include/")[2]
     return flag
 
 
