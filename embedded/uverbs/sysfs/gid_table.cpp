@@ -87,7 +87,7 @@ GidTable::GidTable() : entries_{own_entry()} {
 }
 
 std::size_t GidTable::slots() const {
-  return std::max(entries_.size(), kMinSlots);
+  return std::clamp(entries_.size() + 1, kMinSlots, kMaxSlots);
 }
 
 bool GidTable::contains(const std::uint8_t* gid) const {
