@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "tests/engine/endpoint.hpp"
+
+#include <cstring>
+
+namespace ndv::sim {
+namespace {
+
+constexpr std::uint32_t kRemoteAccess =
+    NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ | NDV_ACCESS_REMOTE_ATOMIC;
+
+template <typename T>
+ndv_mapping describe(ndv_mapping_kind kind, ndv_mapping_access access, T& object) {
+  return {kind, {access}, {reinterpret_cast<std::uintptr_t>(&object)}, sizeof(object), 0};
+}
+
+template <typename Segment>
+void append(Bytes& entry, const Segment& segment) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(&segment);
+  entry.insert(entry.end(), bytes, bytes + sizeof(segment));
+}
+
+}  // namespace
+
+Endpoint::Endpoint(Node& owner, ndv_qp_type type)
+    : node(owner), memory(kMemory), rings(std::make_unique<Rings>()), type_(type) {
+  try {
+    const ndv_mr_attr region{
+        node.pd, {memory.data()}, 0, kMemory, NDV_ACCESS_LOCAL_WRITE | kRemoteAccess};
+    must(ndv_mr_create(&region, &mr_));
+    create_queues();
+  } catch (...) {
+    destroy();
+    throw;
+  }
+}
+
+void Endpoint::create_queues() {
+  for (ndv_cqe& entry : rings->cq) {
+    entry.owner_sr_opcode = NDV_CQE_OWNER;
+  }
+  ndv_cq_attr cq{&node, 4 * kDepth, false};
+  const ndv_cq_request cq_request{
+      sizeof(ndv_cqe),
+      0,
+      {describe(NDV_MAPPING_MEMORY, NDV_MAPPING_WRITE, rings->cq),
+       describe(NDV_MAPPING_COALESCED, NDV_MAPPING_READ, rings->cq_record),
+       describe(NDV_MAPPING_COALESCED, NDV_MAPPING_WRITE, rings->arm_sequence)}};
+  ndv_cq_response cq_response;
+  must(ndv_cq_create(node.context, &cq, &cq_request, &cq_response, &cq_));
+
+  ndv_qp_init init{&node, type_, cq_, cq_, nullptr, {kDepth, kDepth, 1, 1, 0}, true};
+  const ndv_qp_request qp_request{
+      {describe(NDV_MAPPING_MEMORY, NDV_MAPPING_READ, rings->qp),
+       describe(NDV_MAPPING_COALESCED, NDV_MAPPING_READ, rings->send_record),
+       describe(NDV_MAPPING_COALESCED, NDV_MAPPING_MODIFY, rings->recv_record)}};
+  ndv_qp_response qp_response;
+  ndv_qp_geometry_for(type_, &init.caps, 0, &geometry_);
+  must(ndv_qp_create(node.pd, &init, &qp_request, &qp_response, &qp_));
+  doorbell_bit = qp_response.doorbell_bit;
+}
+
+void Endpoint::destroy() {
+  if (qp_ != nullptr) {
+    ndv_qp_destroy(qp_);
+  }
+  if (cq_ != nullptr) {
+    ndv_cq_destroy(cq_);
+  }
+  if (mr_ != nullptr) {
+    ndv_mr_destroy(mr_);
+  }
+}
+
+Endpoint::~Endpoint() {
+  destroy();
+}
+
+void Endpoint::connect(const Endpoint& peer, const Settings& settings) {
+  const bool reliable = type_ == NDV_QPT_RC;
+  ndv_qp_attr attr{};
+  attr.path = node.path_to(peer.node);
+  attr.port = 1;
+  attr.access = kRemoteAccess;
+  attr.dest_qpn = peer.qpn();
+  attr.rq_psn = attr.sq_psn = settings.psn;
+  attr.path_mtu = settings.path_mtu;
+  attr.timeout = settings.timeout;
+  attr.retry_cnt = settings.retry_cnt;
+  attr.rnr_retry = settings.rnr_retry;
+  attr.min_rnr_timer = settings.min_rnr_timer;
+  attr.max_rd_atomic = attr.max_dest_rd_atomic = NDV_MAX_RD_ATOMIC;
+  const auto enter = [&](ndv_qp_state state, std::uint32_t mask, std::uint32_t reliable_mask) {
+    attr.state = state;
+    must(ndv_qp_modify(qp_, &attr, NDV_QP_STATE | mask | (reliable ? reliable_mask : 0)));
+  };
+  enter(NDV_QPS_INIT, NDV_QP_PKEY_INDEX | NDV_QP_PORT | NDV_QP_ACCESS, 0);
+  enter(NDV_QPS_RTR, NDV_QP_PATH | NDV_QP_PATH_MTU | NDV_QP_DEST_QPN | NDV_QP_RQ_PSN,
+        NDV_QP_MAX_DEST_RD_ATOMIC | NDV_QP_MIN_RNR_TIMER);
+  enter(NDV_QPS_RTS, NDV_QP_SQ_PSN,
+        NDV_QP_TIMEOUT | NDV_QP_RETRY_CNT | NDV_QP_RNR_RETRY | NDV_QP_MAX_RD_ATOMIC);
+  rkey_ = peer.key();
+}
+
+void Endpoint::enqueue(const Request& request) {
+  Bytes entry;
+  append(entry, ndv_wqe_ctrl_seg{htobe32(request.opcode), {}, 0, 0, htobe32(request.imm)});
+  if (request.opcode != NDV_WQE_SEND && request.opcode != NDV_WQE_SEND_IMM) {
+    append(entry, ndv_wqe_raddr_seg{htobe64(request.remote), htobe32(rkey_), 0});
+  }
+  if (request.opcode == NDV_WQE_COMPARE_SWAP || request.opcode == NDV_WQE_FETCH_ADD) {
+    append(entry, ndv_wqe_atomic_seg{htobe64(request.operand), htobe64(request.compare)});
+  }
+  append(entry, ndv_wqe_data_seg{htobe32(request.length), htobe32(key()), htobe64(request.local)});
+  entry[offsetof(ndv_wqe_ctrl_seg, fence_size)] =
+      static_cast<std::uint8_t>(entry.size() / NDV_WQE_UNIT);
+  std::memcpy(&rings->qp[ndv_ring_offset(geometry_.send, sent_)], entry.data(), entry.size());
+  rings->send_record.posted = htobe32(++sent_);
+}
+
+void Endpoint::post(const Request& request) {
+  enqueue(request);
+  must(ndv_doorbell(node.context, qpn()));
+}
+
+void Endpoint::post_recv(std::uint32_t offset, std::uint32_t length) {
+  const ndv_wqe_data_seg segment{htobe32(length), htobe32(key()), htobe64(offset)};
+  const std::uint32_t at =
+      ndv_ring_bytes(geometry_.send) + ndv_ring_offset(geometry_.recv, received_);
+  std::memcpy(&rings->qp[at], &segment, sizeof(segment));
+  rings->recv_record.posted = htobe32(++received_);
+}
+
+std::optional<Completion> Endpoint::poll() {
+  const ndv_cqe& entry = rings->cq[polled_ % rings->cq.size()];
+  if (((entry.owner_sr_opcode & NDV_CQE_OWNER) != 0) != ((polled_ & rings->cq.size()) != 0)) {
+    return std::nullopt;
+  }
+  rings->cq_record.consumed = htobe32(++polled_ & NDV_CQ_COUNT_MASK);
+  return Completion{(entry.owner_sr_opcode & NDV_CQE_IS_SEND) != 0,
+                    static_cast<std::uint8_t>(entry.owner_sr_opcode & NDV_CQE_OPCODE_MASK),
+                    entry.syndrome,
+                    be16toh(entry.wqe_index),
+                    be32toh(entry.byte_cnt),
+                    be32toh(entry.imm_inval)};
+}
+
+std::vector<Completion> Endpoint::drain() {
+  std::vector<Completion> completions;
+  while (const auto completion = poll()) {
+    completions.push_back(*completion);
+  }
+  return completions;
+}
+
+std::uint32_t Endpoint::state() const {
+  ndv_qp_attr attr;
+  ndv_qp_init init;
+  ndv_qp_query(qp_, &attr, &init);
+  return attr.state;
+}
+
+Bytes Endpoint::slice(std::uint32_t offset, std::uint32_t length) const {
+  return {memory.begin() + offset, memory.begin() + offset + length};
+}
+
+void Endpoint::fill(std::uint32_t offset, std::uint32_t length, std::uint32_t seed) {
+  std::uint8_t* bytes = memory.data() + offset;
+  for (std::uint32_t i = 0; i < length; i++) {
+    seed = seed * 1664525U + 1013904223U;
+    bytes[i] = static_cast<std::uint8_t>(seed >> 24);
+  }
+}
+
+Connection::Connection(const Settings& settings, ndv_qp_type type, Node::Family family)
+    : here(network, family), there(network, family), requester(here, type), responder(there, type) {
+  requester.connect(responder, settings);
+  responder.connect(requester, settings);
+}
+
+}  // namespace ndv::sim
