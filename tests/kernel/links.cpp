@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What an administrator does to links, netdevs and the module, and the kernel's own consumers.
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "tests/kernel/queues.hpp"
+#include "tests/support/catch.hpp"
+
+namespace ndv::test {
+namespace {
+
+pid_t start(std::vector<std::string> words) {
+  std::vector<char*> argv(words.size() + 1);
+  for (std::size_t i = 0; i < words.size(); i++) {
+    argv[i] = words[i].data();
+  }
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, argv[0], nullptr, nullptr, argv.data(), environ);
+  if (error != 0) {
+    fabric::fail(error, words[0]);
+  }
+  return child;
+}
+
+bool ends_well(pid_t child) {
+  int status = 0;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+bool succeeds(std::vector<std::string> words) {
+  return ends_well(start(std::move(words)));
+}
+
+bool has_device(const std::string& name) {
+  return std::filesystem::exists("/sys/class/infiniband/" + name);
+}
+
+// These cases change the machine that they run on.
+struct InGuest {
+  InGuest() { REQUIRE(std::filesystem::exists("/run/guest/device")); }
+};
+
+// A second device, on a netdev that the test may do anything to.
+struct SpareLink : InGuest {
+  SpareLink() {
+    REQUIRE(succeeds(
+        {"ip", "link", "add", "spare", "up", "address", "02:00:00:12:34:56", "type", "dummy"}));
+    REQUIRE(add("ndv1"));
+  }
+
+  ~SpareLink() {
+    if (std::filesystem::exists("/sys/class/net/spare")) {
+      CHECK(succeeds({"ip", "link", "delete", "spare"}));
+    }
+    CHECK(eventually([] { return !has_device("ndv1"); }));
+  }
+
+  static bool add(const std::string& name) {
+    return succeeds({"rdma", "link", "add", name, "type", "ndverbs", "netdev", "spare"});
+  }
+
+  static bool set(const std::string& what, const std::string& value) {
+    return succeeds({"ip", "link", "set", "spare", what, value});
+  }
+};
+
+// A context with live queues, a mapped UAR page and a long transfer posted.
+struct BusyUser {
+  explicit BusyUser(const std::string& device) : session(device) {
+    qp.post(transfer.entry());
+    REQUIRE(qp.ring() == 0);
+    REQUIRE(cq.next().syndrome == NDV_SUCCESS);
+    REQUIRE(transfer.arrived());
+    for (std::uint32_t i = 0; i < Session::kQueueDepth; i++) {
+      qp.post(transfer.entry());
+    }
+    REQUIRE(qp.ring() == 0);
+  }
+
+  void check_removed() {
+    CHECK(session.sees_event(IBV_EVENT_DEVICE_FATAL));
+    CHECK(eventually([&] { return !has_device(session.device()); }));
+    CHECK(uar.state() == NDV_UAR_REMOVED);
+    CHECK(qp.ring() == EIO);
+    CHECK(session.command_for(Object::cq).run() == EIO);
+  }
+
+  Session session;
+  Uar uar{session};
+  Transfer transfer{session, 4 << 20};
+  RawCq cq{session};
+  RawQp qp{session, cq};
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(SpareLink, "a link has its netdev's GUID, and a netdev one link", "[.kernel]") {
+  CHECK(first_line("/sys/class/infiniband/ndv1/node_guid") == "0000:00ff:fe12:3456");
+  CHECK_FALSE(add("ndv2"));
+  CHECK_FALSE(has_device("ndv2"));
+  CHECK(Session("ndv1").query_port().state == IBV_PORT_ACTIVE);
+}
+
+TEST_CASE_METHOD(SpareLink, "a link can be deleted under its users and added again", "[.kernel]") {
+  BusyUser user("ndv1");
+  REQUIRE(succeeds({"rdma", "link", "delete", "ndv1"}));
+  user.check_removed();
+  CHECK_FALSE(add("ndv0"));  // the name is taken, which must not take the netdev
+  REQUIRE(add("ndv1"));
+  const BusyUser next("ndv1");
+}
+
+TEST_CASE_METHOD(SpareLink, "a renamed link is recognised and works", "[.kernel]") {
+  REQUIRE(succeeds({"rdma", "dev", "set", "ndv1", "name", "renamed"}));
+  CHECK(first_line("/sys/class/infiniband/renamed/" NDV_SYSFS_ATTRIBUTE) ==
+        std::to_string(NDV_ABI_VERSION));
+  const BusyUser user("renamed");
+  CHECK(succeeds({"rdma", "link", "delete", "renamed"}));
+}
+
+TEST_CASE_METHOD(SpareLink, "the port follows the netdev's state and MTU", "[.kernel]") {
+  Session session("ndv1");
+  const bool by_carrier = GENERATE(false, true);
+  REQUIRE((by_carrier ? set("carrier", "off") : succeeds({"ip", "link", "set", "spare", "down"})));
+  CHECK(session.sees_event(IBV_EVENT_PORT_ERR));
+  CHECK(session.query_port().state == IBV_PORT_DOWN);
+  REQUIRE((by_carrier ? set("carrier", "on") : succeeds({"ip", "link", "set", "spare", "up"})));
+  CHECK(session.sees_event(IBV_EVENT_PORT_ACTIVE));
+  CHECK(session.query_port().state == IBV_PORT_ACTIVE);
+
+  CHECK(session.query_port().active_mtu == IBV_MTU_1024);
+  REQUIRE(set("mtu", "9000"));
+  CHECK(session.query_port().active_mtu == IBV_MTU_4096);
+}
+
+TEST_CASE_METHOD(SpareLink, "a link goes with its netdev", "[.kernel]") {
+  BusyUser user("ndv1");
+  REQUIRE(succeeds({"ip", "link", "delete", "spare"}));
+  user.check_removed();
+  CHECK(has_device("ndv0"));
+}
+
+TEST_CASE_METHOD(SpareLink, "a link goes when its netdev leaves the namespace", "[.kernel]") {
+  BusyUser user("ndv1");
+  REQUIRE(succeeds({"ip", "netns", "add", "elsewhere"}));
+  CHECK(set("netns", "elsewhere"));
+  user.check_removed();
+  CHECK(succeeds({"ip", "netns", "delete", "elsewhere"}));
+}
+
+TEST_CASE_METHOD(SpareLink, "the module unloads under open contexts", "[.kernel]") {
+  BusyUser first("ndv0");
+  BusyUser second("ndv1");
+  REQUIRE(succeeds({"rmmod", "ndverbs"}));
+  first.check_removed();
+  second.check_removed();
+  REQUIRE(succeeds({"/run/guest/device", "up", "ndv"}));
+  const BusyUser next("ndv0");
+}
+
+TEST_CASE_METHOD(SpareLink, "a refused command is counted on its port", "[.kernel]") {
+  const std::string counter = "/sys/class/infiniband/ndv1/ports/1/hw_counters/refused_commands";
+  Session session("ndv1");
+  Command command = session.command_for(Object::cq);
+  command.mappings().front().length = 0;
+  CHECK(first_line(counter) == "0");
+  CHECK(command.run() == EINVAL);
+  CHECK(eventually([&] { return first_line(counter) == "1"; }));
+}
+
+TEST_CASE_METHOD(InGuest, "the connection manager talks to itself through QP1", "[.kernel]") {
+  const auto rping = [](const char* role) {
+    return start({"timeout", "60", "rping", role, "-a", "192.0.2.1", "-C", "3", "-V"});
+  };
+  const pid_t server = rping("-s");
+  CHECK(eventually([] { return succeeds({"sh", "-c", "rdma res show cm_id | grep -q LISTEN"}); }));
+  CHECK(ends_well(rping("-c")));
+  CHECK(ends_well(server));
+}
+
+TEST_CASE_METHOD(InGuest, "a consumer in the kernel posts, polls, arms and drains", "[.kernel]") {
+  const char* module = std::getenv("NDV_CONSUMER_MODULE");
+  REQUIRE(module != nullptr);
+  const bool passed = succeeds({"insmod", module});
+  CHECK(succeeds({"sh", "-c", passed ? "rmmod ndv_consumer" : "dmesg | grep ndv_consumer"}));
+  CHECK(passed);
+}
+
+}  // namespace ndv::test
