@@ -17,7 +17,7 @@
 #define MAX_PATH_MTU 4096U
 
 /* The headers that can follow the base header, in the order in which they do. */
-enum extension {
+enum {
 	DETH = 1 << 0,
 	RETH = 1 << 1,
 	ATOMIC_ETH = 1 << 2,
