@@ -179,13 +179,13 @@ static const char *modify(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32
 	const char *refusal;
 
 	ndv_lock(&qp->lock);
+	/* What was posted in the SQE state is flushed, even if its doorbell is late. */
+	ndv_qp_settle(qp);
 	*to = mask & NDV_QP_STATE ? attr->state : qp->state;
 	refusal = check_transition(qp, *to, mask);
 	if (!refusal)
 		refusal = check_values(qp, attr, mask);
 	if (!refusal && *to != NDV_QPS_RESET) {
-		/* What was posted in the SQE state is flushed, even if its doorbell is late. */
-		ndv_qp_settle(qp);
 		apply(qp, attr, mask, *to);
 		ndv_requester_run(qp);
 	}
