@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/device/board.hpp"
+
+#include <sys/mman.h>
+
+#include "engine/engine.h"
+
+namespace ndv::device {
+namespace {
+
+static_assert(fabric::kBlocks * NDV_QPN_BLOCK == NDV_QPN_MASK + 1);
+
+// A QP is one word, so that it changes in one step. With no access it is as good as concealed.
+constexpr int kQpAccessShift = 24;
+constexpr int kQpPdShift = 32;
+constexpr u32 kPlacingAccess = NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ;
+
+template <typename Layout>
+auto* qp_word(Layout& board, u32 qpn) {
+  const u32 page = ndv_load(&board.page_of_block[block_of(qpn)]) - 1U;
+  return page < BoardLayout::kPages ? &board.qps[page][qpn % NDV_QPN_BLOCK] : nullptr;
+}
+
+// Between an eighth and a quarter of the way up to the stack, where the kernel places nothing.
+void* random_address() {
+  const uintptr_t eighth = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) / 8;
+  const u64 random = u64{ndv_random()} << 32 | ndv_random();
+  return reinterpret_cast<void*>(eighth + static_cast<uintptr_t>(random % eighth));
+}
+
+}  // namespace
+
+std::optional<u64> find_exposed(const BoardLayout& board, const ndv_frame_header& request) {
+  const u32 needed =
+      request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
+  const u64* word = qp_word(board, request.dest_qpn);
+  const u64 qp = word != nullptr ? ndv_load_acquire(word) : 0;
+  if ((qp >> kQpAccessShift & needed) == 0 || (qp & NDV_QPN_MASK) != request.src_qpn) {
+    return std::nullopt;
+  }
+  const ExposedRegion& region = board.regions[ndv_key_slot(request.key)];
+  if (request.key == 0 || ndv_load_acquire(&region.key) != request.key ||
+      region.pd != qp >> kQpPdShift || (region.access & needed) == 0) {
+    return std::nullopt;
+  }
+  const u64 offset = request.address - region.iova;
+  const u64 length = region.length;
+  if (offset > length || ndv_max(request.total, request.length) > length - offset) {
+    return std::nullopt;
+  }
+  return region.address + offset;
+}
+
+Board::Board()
+    : file_(make_shared_file("ndverbs-board", sizeof(BoardLayout))),
+      memory_(file_, sizeof(BoardLayout), PROT_READ | PROT_WRITE),
+      guard_(1, random_address()) {
+  layout().guard = reinterpret_cast<uintptr_t>(guard_.as<u8>());
+}
+
+// The QPs of a block that gets no page are reached through the rings.
+void Board::add_block(u32 block) {
+  const u32 page = ++pages_;
+  if (page <= BoardLayout::kPages) {
+    ndv_store(&layout().page_of_block[block], static_cast<u8>(page));
+  }
+}
+
+void Board::expose(const ndv_region_view& region) {
+  if ((region.access & kPlacingAccess) == 0) {
+    return;
+  }
+  ExposedRegion& entry = layout().regions[ndv_key_slot(region.key)];
+  entry.pd = region.pd;
+  entry.access = region.access;
+  entry.iova = region.iova;
+  entry.length = region.length;
+  entry.address = reinterpret_cast<uintptr_t>(region.memory->start);
+  ndv_store_release(&entry.key, region.key);
+}
+
+void Board::conceal_region(u32 key) {
+  ndv_store(&layout().regions[ndv_key_slot(key)].key, 0U);
+}
+
+void Board::expose(const ndv_qp_view& qp) {
+  set_qp(qp.qpn, u64{qp.pd} << kQpPdShift | (qp.access & kPlacingAccess) << kQpAccessShift |
+                     (qp.peer_qpn & NDV_QPN_MASK));
+}
+
+void Board::conceal_qp(u32 qpn) {
+  set_qp(qpn, 0);
+}
+
+void Board::set_qp(u32 qpn, u64 word) {
+  if (u64* entry = qp_word(layout(), qpn)) {
+    ndv_store_release(entry, word);
+  }
+}
+
+}  // namespace ndv::device

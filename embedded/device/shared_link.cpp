@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/device/shared_link.hpp"
+
+#include <algorithm>
+
+#include "abi/geometry.h"
+
+namespace ndv::device {
+namespace {
+
+constexpr unsigned kWaitersPerTurn = 16;
+
+// To every member or to none, since the engine sends the frame again if it is not taken.
+ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame) {
+  const std::vector<Peer*> peers = switchboard.peers_in(frame.path->dgid);
+  std::ranges::for_each(peers, &Peer::lock);
+  const bool fits = std::ranges::all_of(peers, [&](Peer* peer) { return peer->make_room(frame); });
+  for (Peer* peer : peers) {
+    if (fits) {
+      peer->put(frame);
+    }
+    peer->unlock();
+  }
+  return fits ? NDV_LINK_TAKEN : NDV_LINK_FULL;
+}
+
+ndv_link_verdict send_to_peer(Switchboard& switchboard, const ndv_frame& frame, u64* ticket) {
+  Peer* peer = switchboard.peer_for(frame.header.dest_qpn);
+  if (ndv_unlikely(peer == nullptr)) {
+    debug("no process has the destination QP", frame.header.src_qpn);
+    return NDV_LINK_TAKEN;
+  }
+  const std::lock_guard guard(*peer);
+  if (!peer->make_room(frame)) {
+    return NDV_LINK_FULL;
+  }
+  const u32 position = peer->put(frame);
+  if (ticket != nullptr) {
+    *ticket = position;
+  }
+  return NDV_LINK_TAKEN;
+}
+
+}  // namespace
+
+const ndv_link_ops SharedLink::kOps = {
+    .send =
+        [](ndv_link* link, const ndv_frame* frame, u64* ticket) noexcept {
+          Switchboard& switchboard = static_cast<SharedLink*>(link)->switchboard_;
+          if (ndv_unlikely(frame->header.dest_qpn == NDV_MULTICAST_QPN) &&
+              frame->header.transport == NDV_QPT_UD) {
+            return send_to_group(switchboard, *frame);
+          }
+          return send_to_peer(switchboard, *frame, ticket);
+        },
+    .in_transit =
+        [](ndv_link* link, u32 dest_qpn, u64 ticket) noexcept {
+          Peer* peer = static_cast<SharedLink*>(link)->switchboard_.linked_peer(dest_qpn);
+          return peer != nullptr && peer->in_transit(dest_qpn, static_cast<u32>(ticket));
+        },
+    .can_place =
+        [](ndv_link* link, u32 dest_qpn) noexcept {
+          Peer* peer = static_cast<SharedLink*>(link)->switchboard_.linked_peer(dest_qpn);
+          return peer != nullptr && peer->placer().is_usable();
+        },
+    .place =
+        [](ndv_link* link, const ndv_frame* frame) noexcept {
+          Switchboard& switchboard = static_cast<SharedLink*>(link)->switchboard_;
+          Peer* peer = switchboard.linked_peer(frame->header.dest_qpn);
+          return peer != nullptr && peer->placer().place(*frame);
+        },
+};
+
+SharedLink::SharedLink(Switchboard& switchboard)
+    : ndv_link{.ops = &kOps,
+               .max_payload = kMaxFramePayload,
+               .max_read = kLargeBulk,
+               .window = 0,
+               .lossy = false},
+      switchboard_(switchboard) {}
+
+unsigned SharedLink::resume_waiters(Peer& peer, ndv_device* device) {
+  unsigned count = 0;
+  for (; count < kWaitersPerTurn; ++count) {
+    const auto qpn = peer.next_waiter();
+    if (!qpn) {
+      break;
+    }
+    ndv_qp_work(device, *qpn);
+  }
+  return count;
+}
+
+bool SharedLink::has_work() const {
+  return std::ranges::any_of(switchboard_.peers(), [](const auto& peer) {
+    return peer->has_frame() || (peer->has_waiters() && peer->can_resume());
+  });
+}
+
+void SharedLink::prod_stalled_peers() {
+  std::ranges::for_each(switchboard_.peers(), &Peer::prod_if_stalled);
+}
+
+void SharedLink::quiesce() {
+  // Pairs with the barrier in Placer::place().
+  ndv_full_barrier();
+  std::ranges::for_each(switchboard_.peers(), &Peer::quiesce);
+}
+
+}  // namespace ndv::device

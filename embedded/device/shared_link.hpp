@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The engine's one link to all the other processes of the fabric.
+#pragma once
+
+#include "embedded/device/switchboard.hpp"
+
+namespace ndv::device {
+
+class SharedLink : public ndv_link {
+ public:
+  explicit SharedLink(Switchboard& switchboard);
+
+  // Hands the engine a turn's worth of what has come, and of the QPs that now have room. Returns
+  // how much there was.
+  unsigned serve(ndv_device* device) {
+    unsigned count = 0;
+    for (const auto& peer : switchboard_.peers()) {
+      if (peer->has_frame()) {
+        count += peer->receive(device, this);
+      }
+      if (ndv_unlikely(peer->has_waiters())) {
+        count += resume_waiters(*peer, device);
+      }
+    }
+    return count;
+  }
+
+  bool has_work() const;
+  void prod_stalled_peers();
+  // As ndv_exposure_ops.quiesce.
+  void quiesce();
+
+ private:
+  static unsigned resume_waiters(Peer& peer, ndv_device* device);
+
+  Switchboard& switchboard_;
+  static const ndv_link_ops kOps;
+};
+
+}  // namespace ndv::device

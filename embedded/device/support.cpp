@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/device/support.hpp"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <string_view>
+
+namespace ndv::device {
+
+u64 now() {
+  timespec time{};
+  ::clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * kNanosecondsPerSecond + time.tv_nsec;
+}
+
+bool is_switched_on(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+// Not through the stream: the application may hold its lock while it waits for the engine's.
+void debug(const char* reason, u32 qpn) {
+  static const bool wanted = is_switched_on("NDV_DEBUG");
+  if (!wanted) {
+    return;
+  }
+  const Uncancellable uncancellable;
+  if (qpn != 0) {
+    ::dprintf(STDERR_FILENO, "ndverbs[%d]: QP %#x: %s\n", ::getpid(), qpn, reason);
+  } else {
+    ::dprintf(STDERR_FILENO, "ndverbs[%d]: %s\n", ::getpid(), reason);
+  }
+}
+
+}  // namespace ndv::device

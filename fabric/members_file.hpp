@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The file in which a fabric's processes stake their claims. A claim is a lock on one byte, which
+// nobody waits for and which the kernel drops when its holder dies. What is written in the file
+// counts only while the matching claim stands, so no content is ever stale.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "abi/commands.h"
+#include "fabric/directory.hpp"
+
+namespace ndv::fabric {
+
+// Changes with the layout of this file, and of anything that members send or share.
+inline constexpr uint32_t kProtocolRevision = 1;
+inline constexpr uint32_t kVersion = NDV_ABI_VERSION * 1000 + kProtocolRevision;
+
+class MembersFile {
+ public:
+  explicit MembersFile(const Directory& directory);
+
+  // Marks the fabric as used by `version` for as long as this object lives.
+  void declare_version(uint32_t version);
+  void refuse_other_versions() const;
+
+  // False if somebody else holds the byte.
+  bool claim(int64_t offset);
+  void release(int64_t offset) noexcept;
+  // Any one byte of the range that somebody else holds.
+  std::optional<int64_t> find_claim(int64_t offset, int64_t length) const;
+
+  // What was never written reads as zeros.
+  template <typename Record>
+  Record read(int64_t offset) const {
+    Record record{};
+    check(::pread(fd_.get(), &record, sizeof(record), offset), "cannot read the fabric's members");
+    return record;
+  }
+
+  template <typename Record>
+  void write(int64_t offset, const Record& record) {
+    const char* what = "cannot write the fabric's members";
+    if (check(::pwrite(fd_.get(), &record, sizeof(record), offset), what) != sizeof(record)) {
+      fail(ENOSPC, what);
+    }
+  }
+
+  void close() { fd_.reset(); }
+
+ private:
+  std::string fabric_path_;
+  Descriptor fd_;
+};
+
+}  // namespace ndv::fabric

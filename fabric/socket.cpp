@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "fabric/socket.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <cstring>
+
+namespace ndv::fabric {
+namespace {
+
+constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+Descriptor make_socket() {
+  return Descriptor(
+      check(::socket(AF_UNIX, SOCK_SEQPACKET | kSocketFlags, 0), "cannot make a socket"));
+}
+
+template <typename Call>
+int at_address(Call call, int socket, const std::string& path) {
+  if (!fits_socket_address(path)) {
+    fail(ENAMETOOLONG, path);
+  }
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  path.copy(address.sun_path, path.size());
+  return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof(address));
+}
+
+// A message header, with room for the attachments.
+class Envelope {
+ public:
+  Envelope(const std::byte* data, size_t size) : vector_{const_cast<std::byte*>(data), size} {
+    header_.msg_iov = &vector_;
+    header_.msg_iovlen = 1;
+    header_.msg_control = control_.data();
+    header_.msg_controllen = control_.size();
+  }
+  Envelope(const Envelope&) = delete;
+  Envelope& operator=(const Envelope&) = delete;
+
+  msghdr* header() { return &header_; }
+
+ private:
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kAttachments * sizeof(int))> control_{};
+  iovec vector_;
+  msghdr header_{};
+};
+
+}  // namespace
+
+bool fits_socket_address(const std::string& path) {
+  return path.size() < sizeof(sockaddr_un::sun_path);
+}
+
+Descriptor listen_at(const std::string& path) {
+  Descriptor socket = make_socket();
+  // The file takes this mode, so a lax umask lets no other user in.
+  check(::fchmod(socket.get(), 0600), "cannot protect a socket");
+  if (at_address(::bind, socket.get(), path) != 0) {
+    fail(errno, "cannot bind " + path);
+  }
+  check(::listen(socket.get(), SOMAXCONN), "cannot listen");
+  return socket;
+}
+
+Descriptor connect_to(const std::string& path) {
+  Descriptor socket = make_socket();
+  check(at_address(::connect, socket.get(), path), "cannot connect to a peer");
+  return socket;
+}
+
+Descriptor accept_from(int listener) {
+  Descriptor socket(::accept4(listener, nullptr, nullptr, kSocketFlags));
+  if (!socket && errno != EAGAIN) {
+    fail(errno, "cannot accept a peer");
+  }
+  return socket;
+}
+
+void send_message(int socket, std::span<const std::byte> message,
+                  const std::array<int, kAttachments>& attachments) {
+  Envelope envelope(message.data(), message.size());
+  cmsghdr* rights = CMSG_FIRSTHDR(envelope.header());
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(sizeof(attachments));
+  std::memcpy(CMSG_DATA(rights), attachments.data(), sizeof(attachments));
+  check(::sendmsg(socket, envelope.header(), MSG_NOSIGNAL), "cannot greet a peer");
+}
+
+ssize_t receive_message(int socket, std::span<std::byte> message,
+                        std::array<Descriptor, kAttachments>& attachments) {
+  Envelope envelope(message.data(), message.size());
+  const ssize_t length = ::recvmsg(socket, envelope.header(), MSG_CMSG_CLOEXEC | MSG_TRUNC);
+  if (length < 0) {
+    return errno == EAGAIN ? -1 : 0;
+  }
+  const cmsghdr* rights = CMSG_FIRSTHDR(envelope.header());
+  if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
+    std::array<int, kAttachments> fds{};
+    fds.fill(-1);
+    std::memcpy(fds.data(), CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    for (size_t i = 0; i < kAttachments; ++i) {
+      attachments[i] = Descriptor(fds[i]);
+    }
+  }
+  return length;
+}
+
+// A full socket is readable already, and a closed one is noticed elsewhere.
+void nudge(int socket) {
+  const char nothing = 0;
+  ::send(socket, &nothing, sizeof(nothing), MSG_NOSIGNAL);
+}
+
+bool absorb_nudges(int socket) {
+  char nothing = 0;
+  iovec sink{&nothing, sizeof(nothing)};
+  std::array<mmsghdr, 16> nudges{};
+  for (mmsghdr& each : nudges) {
+    each.msg_hdr.msg_iov = &sink;
+    each.msg_hdr.msg_iovlen = 1;
+  }
+  const int count = ::recvmmsg(socket, nudges.data(), nudges.size(), 0, nullptr);
+  return count < 0 ? errno == EAGAIN : count > 0 && nudges[count - 1].msg_len > 0;
+}
+
+bool has_hung_up(int socket) {
+  pollfd watch{socket, POLLRDHUP, 0};
+  return ::poll(&watch, 1, 0) > 0;
+}
+
+pid_t peer_pid(int socket) {
+  ucred credentials{};
+  socklen_t length = sizeof(credentials);
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &length);
+  return credentials.pid;
+}
+
+}  // namespace ndv::fabric
