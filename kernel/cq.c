@@ -38,7 +38,7 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *init,
 		ndv_kverbs_cq_free(cq);
 		return err;
 	}
-	ibcq->cqe = attr.cqe;
+	ibcq->cqe = (int)attr.cqe;
 	err = ndv_ib_respond(udata, &response, sizeof(response));
 	if (err)
 		destroy_cq(ibcq, udata);
@@ -60,7 +60,7 @@ static int resize_cq(struct ib_cq *ibcq, int cqe, struct ib_udata *udata)
 	err = ndv_cq_resize(to_ndv_cq(ibcq)->engine, &entries, &request, &response);
 	if (err)
 		return err;
-	ibcq->cqe = entries;
+	ibcq->cqe = (int)entries;
 	return ndv_ib_respond(udata, &response, sizeof(response));
 }
 

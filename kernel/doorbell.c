@@ -14,7 +14,7 @@ static int UVERBS_HANDLER(NDV_METHOD_DOORBELL_RING)(struct uverbs_attr_bundle *a
 	const u32 *qpn = uverbs_attr_get_alloced_ptr(attrs, NDV_ATTR_DOORBELL_QPN);
 
 	if (IS_ERR(ibcontext))
-		return PTR_ERR(ibcontext);
+		return (int)PTR_ERR(ibcontext);
 	return ndv_doorbell(to_ndv_context(ibcontext)->engine, *qpn);
 }
 

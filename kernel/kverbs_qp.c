@@ -190,7 +190,7 @@ static int write_send(struct ndv_kverbs_queue *queue, const struct ib_send_wr *w
 	u32 flags = 0;
 
 	if (IS_ERR(entry))
-		return PTR_ERR(entry);
+		return (int)PTR_ERR(entry);
 	if (wr->send_flags & IB_SEND_SIGNALED)
 		flags |= NDV_WQE_SIGNALLED;
 	if (wr->send_flags & IB_SEND_SOLICITED)
@@ -236,7 +236,7 @@ static int write_recv(struct ndv_kverbs_queue *queue, const struct ib_recv_wr *w
 	struct ndv_wqe_data_seg *entry = claim_entry(queue, wr->wr_id, wr->num_sge);
 
 	if (IS_ERR(entry))
-		return PTR_ERR(entry);
+		return (int)PTR_ERR(entry);
 	write_segments(entry, wr->sg_list, wr->num_sge);
 	if (wr->num_sge < queue->max_sge)
 		entry[wr->num_sge] = end;

@@ -42,9 +42,9 @@ static int pin_region(struct ib_device *ibdev, u64 address, struct ndv_mr_attr *
 {
 	int err = ndv_mr_check(attr);
 
-	if (err)
-		return err;
-	err = ndv_ib_pin_range(ibdev, address, attr->length, attr->access, pinned);
+	*pinned = (struct ndv_ib_pinned){};
+	if (!err && attr->length)
+		err = ndv_ib_pin_range(ibdev, address, attr->length, (int)attr->access, pinned);
 	if (err)
 		return err;
 	attr->memory.pages = pinned->pages;
@@ -98,9 +98,9 @@ static int move_region(struct ndv_ib_mr *mr, u64 address, struct ndv_mr_attr *at
 }
 
 /* Pages pinned for reading may be a file's, or the zero page: writing needs a pin of its own. */
-static bool pin_allows(const struct ndv_ib_pinned *pinned, int access)
+static bool pin_allows(const struct ndv_ib_pinned *pinned, u32 access)
 {
-	return !pinned->umem || pinned->umem->writable || !ib_access_writable(access);
+	return !pinned->umem || pinned->umem->writable || !ib_access_writable((int)access);
 }
 
 static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 address, u64 length, u64 iova,

@@ -29,14 +29,11 @@ int ndv_ib_pin_range(struct ib_device *ibdev, u64 address, u64 length, int acces
 	struct ndv_page *pages;
 	struct ib_umem *umem;
 
-	*pinned = (struct ndv_ib_pinned){};
-	if (!length)
-		return 0;
 	umem = ib_umem_get(ibdev, address, length, access);
 	if (IS_ERR(umem)) {
 		ibdev_dbg(ibdev, "cannot pin %llu bytes: %pe; RLIMIT_MEMLOCK is %lu\n", length,
 			  umem, rlimit(RLIMIT_MEMLOCK));
-		return PTR_ERR(umem);
+		return (int)PTR_ERR(umem);
 	}
 	pages = ndv_alloc(array_size(ib_umem_num_pages(umem), sizeof(*pages)), true);
 	if (!pages) {
@@ -64,7 +61,7 @@ static void *map_ring(const struct ndv_ib_pinned *ring)
 
 	if (ring->pages[0].run >= ring->umem->length && !PageHighMem(ring->pages[0].page))
 		return page_address(ring->pages[0].page);
-	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL);
+	pages = kvmalloc_array(count, sizeof(struct page *), GFP_KERNEL);
 	if (!pages)
 		return NULL;
 	for (size_t i = 0; i < count; i++)

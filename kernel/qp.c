@@ -137,7 +137,7 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *ibattr, int mask,
 	*ibattr = (struct ib_qp_attr){
 		.qp_state = attr.state,
 		.cur_qp_state = attr.state,
-		.qp_access_flags = attr.access,
+		.qp_access_flags = (int)attr.access,
 		.qkey = attr.qkey,
 		.dest_qp_num = attr.dest_qpn,
 		.rq_psn = attr.rq_psn,
