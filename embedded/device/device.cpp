@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/device/device.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 
 #include "abi/direct.h"
@@ -19,14 +17,6 @@ bool is_multicast(const u8* gid) {
   constexpr std::array<u8, 12> kMappedPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
   return gid[0] == 0xff || (std::equal(kMappedPrefix.begin(), kMappedPrefix.end(), gid) &&
                             (gid[kMappedPrefix.size()] & 0xf0) == 0xe0);
-}
-
-// The memory is the process's own, so it only has to be there.
-int pin_in_place(void* /*context_owner*/, u64 address, u32 length, ndv_pin* pin) {
-  const device::Uncancellable uncancellable;
-  *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), nullptr};
-  const bool is_mapped = address <= UINTPTR_MAX && ::msync(pin->address, length, MS_ASYNC) == 0;
-  return is_mapped ? 0 : -EFAULT;
 }
 
 template <typename Action>
@@ -108,7 +98,7 @@ ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
 
 ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
   return {
-      .pin = pin_in_place,
+      .pin = services.pin,
       .unpin = [](void*, ndv_pin*) {},
       .create_io_page = services.create_io_page,
       .destroy_io_page = services.destroy_io_page,

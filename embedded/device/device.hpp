@@ -9,10 +9,12 @@
 
 namespace ndv {
 
-// What the device leaves to its creator. engine/host.h says how the first four are called.
+// What the device leaves to its creator. engine/host.h says how the first five are called.
 struct DeviceServices {
   void (*event)(void* owner, ndv_event event);
   void (*completion_event)(void* cq_owner);
+  // The memory is the process's own, so there is nothing to undo.
+  int (*pin)(void* context_owner, u64 address, u32 length, ndv_pin* pin);
   int (*create_io_page)(void* context_owner, u64 mmap_offset, ndv_pin* page);
   void (*destroy_io_page)(void* context_owner, ndv_pin* page);
   // Called with engine locks held, from any thread.

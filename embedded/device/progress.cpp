@@ -3,6 +3,8 @@
 
 #include <csignal>
 
+#include "engine/engine.h"
+
 namespace ndv::device {
 namespace {
 

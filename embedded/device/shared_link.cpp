@@ -3,12 +3,13 @@
 
 #include <algorithm>
 
-#include "abi/geometry.h"
+#include "engine/engine.h"
 
 namespace ndv::device {
 namespace {
 
 constexpr unsigned kWaitersPerTurn = 16;
+constexpr u32 kMaxRead = 1024 * 1024;
 
 // To every member or to none, since the engine sends the frame again if it is not taken.
 ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame) {
@@ -74,7 +75,7 @@ const ndv_link_ops SharedLink::kOps = {
 SharedLink::SharedLink(Switchboard& switchboard)
     : ndv_link{.ops = &kOps,
                .max_payload = kMaxFramePayload,
-               .max_read = kLargeBulk,
+               .max_read = kMaxRead,
                .window = 0,
                .lossy = false},
       switchboard_(switchboard) {}

@@ -99,19 +99,25 @@ NDV_INTERCEPT int ioctl(int fd, unsigned long request, ...) noexcept {
                              : NDV_NEXT(ioctl)(fd, request, argument);
 }
 
-#define NDV_LARGE_FILE_CALLS(bits)                                                                \
-  NDV_INTERCEPT void* mmap##bits(void* address, size_t length, int protection, int flags, int fd, \
-                                 off##bits##_t offset) noexcept {                                 \
-    return ndv::preload::map_file(fd, {address, length, protection, flags, offset},               \
-                                  NDV_NEXT(mmap##bits));                                          \
-  }                                                                                               \
-  NDV_INTERCEPT int fcntl##bits(int fd, int command, ...) {                                       \
-    NDV_TAKE_ARGUMENT(command);                                                                   \
-    return ndv::preload::finish_fcntl(fd, command, NDV_NEXT(fcntl##bits)(fd, command, argument)); \
-  }
+NDV_INTERCEPT void* mmap(void* address, size_t length, int protection, int flags, int fd,
+                         off_t offset) noexcept {
+  return ndv::preload::map_file(fd, {address, length, protection, flags, offset}, NDV_NEXT(mmap));
+}
 
-NDV_LARGE_FILE_CALLS()
-NDV_LARGE_FILE_CALLS(64)
+NDV_INTERCEPT void* mmap64(void* address, size_t length, int protection, int flags, int fd,
+                           off64_t offset) noexcept {
+  return ndv::preload::map_file(fd, {address, length, protection, flags, offset}, NDV_NEXT(mmap64));
+}
+
+NDV_INTERCEPT int fcntl(int fd, int command, ...) {
+  NDV_TAKE_ARGUMENT(command);
+  return ndv::preload::finish_fcntl(fd, command, NDV_NEXT(fcntl)(fd, command, argument));
+}
+
+NDV_INTERCEPT int fcntl64(int fd, int command, ...) {
+  NDV_TAKE_ARGUMENT(command);
+  return ndv::preload::finish_fcntl(fd, command, NDV_NEXT(fcntl64)(fd, command, argument));
+}
 
 NDV_INTERCEPT int dup(int fd) noexcept {
   return announce_copy(fd, NDV_NEXT(dup)(fd));

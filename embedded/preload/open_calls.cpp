@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The calls that open a file.
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <cstdarg>
 #include <cstdio>
@@ -16,7 +17,12 @@ bool takes_mode(int flags) {
   return (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE;
 }
 
-// Other processes share the tree, so even root may not write to it.
+// Other processes share the tree, so even root may not write to it. That a file is missing comes
+// first: it is how librdmacm and its like learn that there is no such device.
+int error_for_writing(const char* real, bool creates) {
+  return creates || NDV_NEXT(access)(real, F_OK) == 0 ? EACCES : errno;
+}
+
 template <typename Open>
 int open_file(int directory, const char* path, int flags, Open open) {
   return redirect(path, [&](const char* real) {
@@ -25,7 +31,8 @@ int open_file(int directory, const char* path, int flags, Open open) {
       return open_device(*node, flags);
     }
     const bool writes = (flags & (O_ACCMODE | O_CREAT | O_TRUNC)) != O_RDONLY;
-    return real != path && writes ? failure(EACCES) : open(real);
+    return real != path && writes ? failure(error_for_writing(real, (flags & O_CREAT) != 0))
+                                  : open(real);
   });
 }
 
@@ -33,7 +40,7 @@ template <typename Open>
 FILE* open_stream(const char* path, const char* mode, Open open) {
   return redirect(path, [&](const char* real) {
     const bool refused = real != path && (mode[0] != 'r' || std::strchr(mode, '+') != nullptr);
-    return refused ? failure<FILE*>(EACCES) : open(real);
+    return refused ? failure<FILE*>(error_for_writing(real, mode[0] != 'r')) : open(real);
   });
 }
 

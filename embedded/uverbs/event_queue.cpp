@@ -53,8 +53,7 @@ class EventQueue::Reader : public File {
         return result;
       }
       // The socket shares O_NONBLOCK with the program's descriptor, and outlives it.
-      char datagram = 0;
-      if (::recv(queue_->socket_.get(), &datagram, 1, MSG_PEEK) < 0) {
+      if (::recv(queue_->socket_.get(), nullptr, 0, MSG_PEEK) < 0) {
         return -errno;
       }
     }

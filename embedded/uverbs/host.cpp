@@ -8,6 +8,7 @@
 #include "embedded/uverbs/io_pages.hpp"
 #include "embedded/uverbs/objects.hpp"
 #include "embedded/uverbs/sysfs/device_tree.hpp"
+#include "embedded/uverbs/user_memory.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -27,6 +28,11 @@ constexpr DeviceServices kServices{
     .completion_event =
         [](void* owner) {
           static_cast<Cq*>(static_cast<EventObject*>(owner))->completions.post(0);
+        },
+    .pin =
+        [](void*, u64 address, u32 length, ndv_pin* pin) {
+          *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), nullptr};
+          return check_memory(address, length, true);
         },
     .create_io_page =
         [](void* owner, u64 offset, ndv_pin* page) {

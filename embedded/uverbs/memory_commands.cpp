@@ -27,8 +27,9 @@ void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
 
 void check_region(const ndv_mr_attr& attr) {
   require_success(ndv_mr_check(&attr));
-  require_accessible(reinterpret_cast<u64>(attr.memory.start), attr.length,
-                     (attr.access & kWritingAccess) != 0);
+  const int result = check_memory(reinterpret_cast<u64>(attr.memory.start), attr.length,
+                                  (attr.access & kWritingAccess) != 0);
+  require(result == 0, -result, "the range is not mapped with that access");
 }
 
 }  // namespace
@@ -100,8 +101,9 @@ void alloc_mw(const Command& command) {
 
   auto object = std::make_unique<Mw>();
   ndv_mw*& mw = object->mw;
-  response.mw_handle = command.objects().add(
-      std::move(object), [&] { return ndv_mw_create(pd.pd, request.mw_type, &mw); });
+  const u32 type = request.mw_type;
+  response.mw_handle =
+      command.objects().add(std::move(object), [&] { return ndv_mw_create(pd.pd, type, &mw); });
   response.rkey = ndv_mw_key(mw);
   command.respond(response);
 }

@@ -3,11 +3,10 @@
 
 #include <sys/mman.h>
 
+#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
 #include <memory>
-
-#include "embedded/uverbs/refusal.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -62,12 +61,13 @@ bool is_accessible(std::uint64_t start, std::uint64_t end, bool writable) {
 
 }  // namespace
 
-void require_accessible(std::uint64_t start, std::uint64_t length, bool writable) {
+int check_memory(std::uint64_t start, std::uint64_t length, bool writable) noexcept {
   const std::uint64_t page_mask = page_size() - 1;
   const std::uint64_t end = (start + length + page_mask) & ~page_mask;
-  require(start + length >= start && end >= start + length, EINVAL, "the range wraps");
-  require(length == 0 || is_accessible(start & ~page_mask, end, writable), EFAULT,
-          "the range is not mapped with that access");
+  if (start + length < start || end < start + length) {
+    return -EINVAL;
+  }
+  return length == 0 || is_accessible(start & ~page_mask, end, writable) ? 0 : -EFAULT;
 }
 
 }  // namespace ndv::uverbs

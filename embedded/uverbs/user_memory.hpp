@@ -13,8 +13,8 @@ inline std::size_t page_size() {
   return static_cast<std::size_t>(::getpagesize());
 }
 
-// Refuses a range that wraps with EINVAL, and one that is not all mapped with that access with
-// EFAULT. Changes no byte of it.
-void require_accessible(std::uint64_t start, std::uint64_t length, bool writable);
+// Returns -EINVAL for a range that wraps, and -EFAULT for one that is not all mapped with that
+// access. Changes no byte of it.
+int check_memory(std::uint64_t start, std::uint64_t length, bool writable) noexcept;
 
 }  // namespace ndv::uverbs

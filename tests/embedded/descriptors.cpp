@@ -2,9 +2,11 @@
 // Copying, closing and inheriting the device's descriptors.
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 
@@ -133,6 +135,20 @@ TEST_CASE("a forked child has no live copy, and opens the device afresh") {
   }));
   CHECK(query_error(commands) == 0);
   CHECK(is_readable(events));
+}
+
+// The parent's pages are missing in the child, so its own mappings can land on their addresses.
+TEST_CASE("closing an inherited device unmaps nothing of the child's") {
+  const OpenDevice device;
+  CHECK(holds_in_child([&] {
+    std::vector<void*> pages(4096);
+    for (void*& page : pages) {
+      page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    }
+    return ibv_close_device(device.context) == 0 &&
+           std::all_of(pages.begin(), pages.end(),
+                       [](void* page) { return msync(page, 1, MS_ASYNC) == 0; });
+  }));
 }
 
 TEST_CASE("a child that shares memory closes only its own descriptors") {

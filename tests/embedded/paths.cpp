@@ -84,6 +84,7 @@ TEST_CASE("streams reach sysfs") {
 TEST_CASE("sysfs cannot be written to") {
   CHECK(error_of(open(kLinkLayer, O_WRONLY)) == EACCES);
   CHECK(error_of(open("/sys/class/infiniband/new", O_RDONLY | O_CREAT, 0600)) == EACCES);
+  CHECK(error_of(open("/dev/infiniband/uverbs1", O_RDWR)) == ENOENT);
   CHECK(fopen(kLinkLayer, "r+") == nullptr);
   CHECK(first_line(kLinkLayer) == "Ethernet");
 }
