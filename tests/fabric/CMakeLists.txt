@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+pkg_check_modules(SECCOMP IMPORTED_TARGET libseccomp)
+if(NOT SECCOMP_FOUND)
+  message(STATUS "libseccomp is not installed: the tests of the fabric are off")
+  return()
+endif()
+
+ndv_add_test(fabric-tests NO_REGISTER LIBS verbs_suite ndv_device PkgConfig::SECCOMP SOURCES
+  directory.cpp fixture.cpp membership.cpp peers.cpp placement.cpp protocol.cpp puppet.cpp ring.cpp)
+add_dependencies(fabric-tests ndv)
+
+# Some cases break the rules of their fabric, so each run has one to itself.
+function(register_fabric_test name selection)
+  ndv_register_test(${name} ${ARGN} COMMAND
+    $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/${name}.d --
+    $<TARGET_FILE:fabric-tests> ${selection})
+endfunction()
+
+register_fabric_test(fabric "~[crowd]" LABELS threads)
+if(NOT NDV_SANITIZE)
+  register_fabric_test(fabric-crowd "[crowd]")
+endif()

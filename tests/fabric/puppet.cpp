@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "tests/fabric/puppet.hpp"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "fabric/socket.hpp"
+
+namespace ndv::test {
+
+Puppet::Puppet(const Endpoint& target)
+    : membership_(fabric::Directory(fabric::default_path())),
+      qpn_(membership_.claim_block() * NDV_QPN_BLOCK),
+      target_qpn_(target.qpn),
+      target_(membership_.other_owner(device::block_of(target.qpn)).value_or(fabric::Member{})),
+      bulk_size_(device::bulk_size_between(membership_.self(), target_)),
+      ring_(device::make_shared_file("puppet", device::ring_size(bulk_size_))) {
+  greeting = {fabric::kVersion, 0, membership_.self(), target_.id};
+  writer = device::RingWriter(ring_, bulk_size_);
+}
+
+void Puppet::greet() {
+  outgoing_ = membership_.connect(target_);
+  fabric::send_message(outgoing_.get(), std::as_bytes(std::span(&greeting, 1)),
+                       {ring_.get(), board.file()});
+}
+
+void Puppet::connect() {
+  greet();
+  must_hold(readable(membership_.listener(), patience), "waiting for a call");
+  incoming_ = fabric::accept_from(membership_.listener());
+  must_hold(readable(incoming_.get(), patience), "waiting for a reply");
+  std::array<std::byte, sizeof(device::Greeting)> reply{};
+  std::array<fabric::Descriptor, fabric::kAttachments> files;
+  fabric::receive_message(incoming_.get(), reply, files);
+  reader.attach(files[0], bulk_size_);
+  targets_board_ = device::Mapping(files[1], sizeof(device::BoardLayout), PROT_READ);
+}
+
+void Puppet::hang_up() {
+  outgoing_.reset();
+  incoming_.reset();
+}
+
+bool Puppet::is_hung_up_on() const {
+  return fabric::has_hung_up(outgoing_.get()) || fabric::has_hung_up(incoming_.get());
+}
+
+void Puppet::send(bool politely) {
+  OwnedFrame sent(NDV_FRAME_SEND, 8, NDV_QPT_UD);
+  sent.frame.header.dest_qpn = target_qpn_;
+  sent.frame.header.src_qpn = qpn_;
+  sent.frame.header.key = default_qkey;
+  must_hold(writer.has_room_for(sent.frame), "finding room");
+  writer.put(sent.frame);
+  ndv_full_barrier();
+  if (politely && targets_attention() != device::kPolling) {
+    nudge();
+  }
+}
+
+void Puppet::nudge() const {
+  fabric::nudge(outgoing_.get());
+}
+
+unsigned Puppet::take_frames() {
+  unsigned count = 0;
+  for (device::Arrival arrival{}; reader.has_frame() && reader.take(arrival); ++count) {
+    reader.release();
+  }
+  return count;
+}
+
+unsigned Puppet::take_nudges() const {
+  unsigned count = 0;
+  for (char nothing = 0; recv(incoming_.get(), &nothing, 1, 0) > 0;) {
+    ++count;
+  }
+  return count;
+}
+
+bool Puppet::has_frames_out() {
+  writer.refresh();
+  return !writer.is_empty();
+}
+
+u64 Puppet::targets_attention() const {
+  return ndv_load(&targets_board_.as<device::BoardLayout>()->attention);
+}
+
+}  // namespace ndv::test

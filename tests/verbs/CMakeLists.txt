@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+# Unlike the cases, this part is optimised: it fills and compares the memory.
+add_library(verbs_fixture STATIC
+  fixture/arena.cpp
+  fixture/buffer.cpp
+  fixture/device.cpp
+  fixture/endpoint.cpp
+  fixture/host.cpp
+  fixture/model.cpp
+  fixture/peer.cpp
+  fixture/request.cpp
+  fixture/system.cpp)
+target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS Threads::Threads)
+target_compile_options(verbs_fixture PRIVATE -O1 -g1)
+
+add_library(verbs_suite OBJECT suite.cpp)
+target_link_libraries(verbs_suite PUBLIC verbs_fixture ndv_catch)
+target_compile_definitions(verbs_suite PRIVATE CATCH_CONFIG_EXTERNAL_INTERFACES)
+target_compile_options(verbs_suite PRIVATE -O0 -g1)
+
+ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite SOURCES
+  atomics.cpp
+  capacity.cpp
+  completions.cpp
+  datagrams.cpp
+  errors.cpp
+  extended.cpp
+  lifetime.cpp
+  property.cpp
+  queries.cpp
+  regions.cpp
+  shared_receives.cpp
+  states.cpp
+  transfers.cpp
+  windows.cpp)
+ndv_add_test(verbs-thread-tests NO_REGISTER LIBS verbs_suite SOURCES threads.cpp)
