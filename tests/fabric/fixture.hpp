@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string>
 
+#include "abi/geometry.h"
 #include "embedded/device/ring.hpp"
 #include "tests/verbs/suite.hpp"
 

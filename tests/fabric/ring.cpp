@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <sys/mman.h>
 
+#include <cstring>
 #include <random>
 
 #include "tests/fabric/fixture.hpp"
