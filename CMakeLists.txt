@@ -5,9 +5,7 @@ project(ndverbs VERSION 0.1.0 LANGUAGES C CXX)
 include(cmake/Settings.cmake)
 
 foreach(part engine fabric providers/ndverbs embedded tools bench)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()
 
 if(NDV_BUILD_TESTS)

@@ -3,7 +3,5 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
 foreach(part support abi engine provider fabric embedded kernel verbs pyverbs programs)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part})
-  endif()
+  add_subdirectory(${part})
 endforeach()

@@ -2,6 +2,7 @@
 #include "providers/ndverbs/doorbell.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "providers/ndverbs/command.hpp"
 #include "providers/ndverbs/pages.hpp"
@@ -24,6 +25,7 @@ int Doorbell::map(int command_fd, const ndv_context_response& response) {
   }
   uar_ = static_cast<ndv_uar*>(page);
   command_fd_ = command_fd;
+  mapped_by_ = getpid();
   if (response.direct_calls) {
     direct_ = *reinterpret_cast<const ndv_direct_calls*>(response.direct_calls);
     direct_context_ = response.direct_context;
@@ -31,8 +33,9 @@ int Doorbell::map(int command_fd, const ndv_context_response& response) {
   return 0;
 }
 
+// A forked child has no such page, and may have something of its own at that address.
 void Doorbell::unmap() {
-  if (uar_) {
+  if (uar_ && mapped_by_ == getpid()) {
     munmap(uar_, page_size());
     uar_ = nullptr;
   }

@@ -3,6 +3,8 @@
 // or a system call. A device in this process does the work at once, so hold no queue's lock.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 
 #include "abi/commands.h"
@@ -52,6 +54,7 @@ class Doorbell {
   uint64_t direct_context_ = 0;
   ndv_uar* uar_ = nullptr;
   int command_fd_ = -1;
+  pid_t mapped_by_ = 0;
 };
 
 }  // namespace ndv::provider

@@ -21,11 +21,14 @@ size_t page_size() {
 }
 
 Pages::~Pages() {
+  if (!data_ || process_ != getpid()) {
+    return;
+  }
   if (allocator_) {
     madvise(data_, size_, MADV_DOFORK);
     allocator_->free(allocator_->domain, allocator_->user_context, data_,
                      static_cast<uint64_t>(kind_));
-  } else if (data_) {
+  } else {
     munmap(data_, size_);
   }
 }
@@ -38,6 +41,7 @@ int Pages::allocate(size_t bytes) {
   }
   data_ = static_cast<std::byte*>(memory);
   size_ = size;
+  process_ = getpid();
   return madvise(data_, size_, MADV_DONTFORK) ? errno : 0;
 }
 
@@ -56,6 +60,7 @@ int Pages::allocate(size_t bytes, const Allocator* allocator, RingKind kind) {
   }
   data_ = static_cast<std::byte*>(memory);
   size_ = size;
+  process_ = getpid();
   allocator_ = allocator;
   kind_ = kind;
   if (reinterpret_cast<uintptr_t>(memory) % page_size()) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <sys/types.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -49,12 +50,14 @@ class Pages {
     std::swap(size_, other.size_);
     std::swap(allocator_, other.allocator_);
     std::swap(kind_, other.kind_);
+    std::swap(process_, other.process_);
   }
 
   std::byte* data_ = nullptr;
   size_t size_ = 0;
   const Allocator* allocator_ = nullptr;
   RingKind kind_{};
+  pid_t process_ = 0;  // in any other, the address is free for something else
 };
 
 ndv_mapping describe_unmap(uint64_t id);

@@ -3,9 +3,7 @@
 ndv_add_test(raw-uverbs NO_REGISTER SOURCES
   commands.cpp links.cpp mappings.cpp pinning.cpp queues.cpp rings.cpp session.cpp uverbs.cpp)
 
-if(TARGET ndv)
-  ndv_register_test(raw-uverbs-embedded COMMAND $<TARGET_FILE:ndv> run -- $<TARGET_FILE:raw-uverbs>)
-endif()
+ndv_register_test(raw-uverbs-embedded COMMAND $<TARGET_FILE:ndv> run -- $<TARGET_FILE:raw-uverbs>)
 
 # The cases tagged [kernel] are hidden, and run only where they are named.
 foreach(kernel 6.1 6.12)

@@ -35,3 +35,13 @@ ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite SOURCES
   transfers.cpp
   windows.cpp)
 ndv_add_test(verbs-thread-tests NO_REGISTER LIBS verbs_suite SOURCES threads.cpp)
+
+set(run $<TARGET_FILE:ndv> run --)
+set(suite $<TARGET_FILE:verbs-tests>)
+set(threads $<TARGET_FILE:verbs-thread-tests>)
+
+ndv_register_test(verbs-embedded COMMAND ${run} ${suite} "~[heavy]")
+ndv_register_test(verbs-threads COMMAND ${run} ${threads} LABELS threads)
+ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite} "~[heavy]"
+  LABELS stock)
+ndv_register_test(verbs-limits COMMAND ${run} ${suite} "[heavy]" LABELS stock TIMEOUT 300)

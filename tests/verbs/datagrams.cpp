@@ -102,6 +102,19 @@ TEST_CASE_METHOD(Datagrams, "One QP reaches many, each under its own Q_Key") {
   }
 }
 
+TEST_CASE_METHOD(Datagrams, "The port counts datagrams with the wrong Q_Key") {
+  const auto violations = [this] {
+    return there.run([context = there.context] {
+      ibv_port_attr attributes{};
+      must(ibv_query_port(context, port, &attributes), "ibv_query_port");
+      return attributes.qkey_viol_cntr;
+    });
+  };
+  const uint32_t before = violations();
+  REQUIRE(a.perform(wr::send(message).to(a.ah, b.qpn, default_qkey + 1)) == done());
+  CHECK(eventually([&] { return violations() == before + 1; }));
+}
+
 TEST_CASE_METHOD(Datagrams, "A datagram with the wrong Q_Key is dropped") {
   b.receive(sink);
   CHECK(a.perform(wr::send(message.first(1)).to(a.ah, b.qpn, default_qkey + 1)) == done());

@@ -307,15 +307,15 @@ TEST_CASE_METHOD(Pair, "Timestamps and the device's clock are CLOCK_MONOTONIC in
   std::vector<uint64_t> times{monotonic_nanoseconds()};
   a.receive({});
   REQUIRE(b.perform(wr::send({})) == done());
-  times.push_back(0);
-  times.push_back(monotonic_nanoseconds());
-  a.post(wr::write({}, {}));
-  times.push_back(0);
-  for (const size_t slot : {1, 3}) {
+  const auto take_completion = [&] {
     REQUIRE(starts_polling(cq));
-    times[slot] = ibv_wc_read_completion_ts(cq);
+    times.push_back(ibv_wc_read_completion_ts(cq));
     ibv_end_poll(cq);
-  }
+    times.push_back(monotonic_nanoseconds());
+  };
+  take_completion();
+  a.post(wr::write({}, {}));
+  take_completion();
   ibv_values_ex values{IBV_VALUES_MASK_RAW_CLOCK, {}};
   REQUIRE(ibv_query_rt_values_ex(here.context, &values) == 0);
   CHECK(values.comp_mask == IBV_VALUES_MASK_RAW_CLOCK);

@@ -202,6 +202,16 @@ TEST_CASE_METHOD(Single, "A query with every mask bit returns what was set") {
   CHECK(initial.sq_sig_all == 1);
 }
 
+TEST_CASE_METHOD(Pair, "A transition may name the state that it starts from") {
+  SKIP_ON_RXE("believes whatever state it is told");
+  connect();
+  a.attributes.cur_qp_state = IBV_QPS_SQD;
+  CHECK(a.try_move(IBV_QPS_RTS, IBV_QP_CUR_STATE) == EINVAL);
+  a.attributes.cur_qp_state = IBV_QPS_RTS;
+  CHECK(a.try_move(IBV_QPS_RTS, IBV_QP_CUR_STATE) == 0);
+  CHECK(delivers(a, b));
+}
+
 TEST_CASE_METHOD(Pair, "A QP in RTR answers requests") {
   open({.type = each_transport()});
   a.advance();
