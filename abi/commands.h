@@ -14,6 +14,10 @@
 /* A file in the device's sysfs folder that holds the ABI version. It outlives a rename. */
 #define NDV_SYSFS_ATTRIBUTE "ndverbs_abi"
 
+/* Names among a QP's driver attributes in RDMA netlink. Its traffic counts have their own. */
+#define NDV_NETLINK_FAILURE "failure"
+#define NDV_NETLINK_PEER_GID "peer_gid"
+
 /* The driver's own ioctl object, in the driver namespace of uverbs. */
 enum ndv_object {
 	NDV_OBJECT_DOORBELL = 1 << 12,

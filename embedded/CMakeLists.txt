@@ -3,3 +3,4 @@
 add_subdirectory(device)
 add_subdirectory(preload)
 add_subdirectory(uverbs)
+add_subdirectory(cm)

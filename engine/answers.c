@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/keys.h"
-#include "engine/qp.h"
+#include "engine/tap.h"
 
 static struct ndv_owed *owed_at(struct ndv_answers *answers, u32 position)
 {
@@ -107,18 +107,26 @@ bool ndv_answers_take(struct ndv_qp *qp, struct ndv_frame_header *answer)
 }
 
 struct sending {
-	struct ndv_link *link;
+	struct ndv_qp *qp;
 	struct ndv_frame frame;
-	enum ndv_link_verdict verdict;
+	bool taken;
 };
 
 static void send_with(struct ndv_span *span, void *argument)
 {
 	struct sending *sending = argument;
+	struct ndv_qp *qp = sending->qp;
+	const struct ndv_tap *tap = ndv_tap_of(qp);
 	u64 ticket;
 
+	sending->taken = true;
+	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp))
+		return;
 	sending->frame.payload = (struct ndv_payload){ span, span ? 1 : 0 };
-	sending->verdict = sending->link->ops->send(sending->link, &sending->frame, &ticket);
+	sending->taken =
+		ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, &ticket));
+	if (ndv_unlikely(tap) && sending->taken)
+		ndv_tap_observe(tap, qp, &sending->frame);
 }
 
 /* The key is checked for each frame, since the region may go while the link is full. */
@@ -131,6 +139,7 @@ static bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 	if (ndv_access_remote(qp, &remote, send_with, sending))
 		return true;
 	qp->responder.answers.count = 0;
+	ndv_qp_explain_key(qp, qp->pd, remote.key, remote.access, remote.address, remote.length);
 	ndv_responder_reject(qp, owed->psn, NDV_NAK_ACCESS, "the key of a read became invalid");
 	return false;
 }
@@ -142,20 +151,22 @@ void ndv_answers_send(struct ndv_qp *qp)
 
 	if (!qp->link || qp->link == &qp->device->loopback)
 		return;
-	sending.link = qp->link;
+	sending.qp = qp;
 	sending.frame.path = &qp->attr.path;
 	while (peek(qp, &sending.frame.header)) {
 		if (spent >= qp->device->budget) {
 			ndv_qp_schedule(qp);
-			return;
+			break;
 		}
 		if (sending.frame.header.op != NDV_FRAME_READ_DATA)
 			send_with(NULL, &sending);
 		else if (!send_read_data(qp, &sending))
 			continue;
-		if (sending.verdict == NDV_LINK_FULL)
-			return;
+		if (!sending.taken)
+			break;
 		consume(qp, &sending.frame.header);
 		spent += ndv_frame_cost(sending.frame.header.length);
 	}
+	if (spent)
+		ndv_qp_flush_link(qp);
 }

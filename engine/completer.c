@@ -27,6 +27,8 @@ static void complete_oldest(struct ndv_qp *qp, u8 opcode, enum ndv_syndrome synd
 	};
 
 	qp->requester.completed++;
+	qp->history.traffic[NDV_COMPLETED_REQUESTS] += syndrome == NDV_SUCCESS;
+	qp->history.traffic[NDV_COMPLETED_BYTES] += length;
 	if (signalled)
 		ndv_qp_complete(qp, qp->send_cq, &cqe, false);
 }
@@ -56,7 +58,7 @@ void ndv_completer_finish_local(struct ndv_qp *qp)
 /* Only RC shares its fate with the responder; the others keep receiving. */
 void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault)
 {
-	ndv_note(qp->device, NDV_COUNT_REQUESTER_ERRORS, qp->qpn, fault->reason);
+	ndv_qp_record_failure(qp, NDV_COUNT_REQUESTER_ERRORS, fault->reason);
 	if (qp->state != NDV_QPS_ERR)
 		ndv_qp_set_state(qp, qp->transport == NDV_QPT_RC ? NDV_QPS_ERR : NDV_QPS_SQE);
 	complete_oldest(qp, NDV_CQE_ERROR, fault->syndrome, 0, true);
@@ -120,10 +122,11 @@ bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn)
 	return true;
 }
 
-static void set_timer(struct ndv_qp *qp, u64 delay)
+void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay)
 {
 	qp->requester.deadline = ndv_now(qp->device) + delay;
-	qp->device->ops->set_timer(qp->device->host, qp->owner, qp->qpn, qp->requester.deadline);
+	if (!qp->paused)
+		ndv_qp_wake_at(qp, qp->requester.deadline);
 }
 
 /*
@@ -135,7 +138,7 @@ void ndv_completer_start_timer(struct ndv_qp *qp)
 	if (!qp->attr.timeout || qp->state == NDV_QPS_RESET)
 		return;
 	qp->requester.progressed = false;
-	set_timer(qp, TIMEOUT_UNIT_NS << ndv_max(qp->attr.timeout, MIN_TIMEOUT_CODE));
+	ndv_completer_set_timer(qp, TIMEOUT_UNIT_NS << ndv_max(qp->attr.timeout, MIN_TIMEOUT_CODE));
 }
 
 static void retry(struct ndv_qp *qp)
@@ -168,7 +171,7 @@ void ndv_completer_check_timer(struct ndv_qp *qp)
 	if (!req->deadline || ndv_now(qp->device) < req->deadline)
 		return;
 	if (req->busy) {
-		set_timer(qp, BUSY_DELAY_NS);
+		ndv_completer_set_timer(qp, BUSY_DELAY_NS);
 		return;
 	}
 	req->deadline = 0;
@@ -205,7 +208,7 @@ static void wait_for_receive(struct ndv_qp *qp, u32 timer_code)
 	req->retries = 0;
 	req->rnr_wait = true;
 	go_back(qp);
-	set_timer(qp, rnr_delay(timer_code));
+	ndv_completer_set_timer(qp, rnr_delay(timer_code));
 }
 
 static void note_loss(struct ndv_qp *qp)

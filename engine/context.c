@@ -65,6 +65,11 @@ void ndv_context_destroy(struct ndv_context *context)
 	ndv_free(context);
 }
 
+void ndv_context_revoke(struct ndv_context *context)
+{
+	ndv_store_release(&((struct ndv_uar *)context->uar.address)->state, NDV_UAR_REMOVED);
+}
+
 void *ndv_object_alloc(struct ndv_context *context, enum ndv_resource resource, size_t size,
 		       bool may_sleep)
 {

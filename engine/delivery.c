@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/delivery.h"
 
-static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
-		    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+#include "engine/tap.h"
+
+static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *frame,
+		      struct ndv_frame_header *answer)
 {
-	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	const struct ndv_tap *tap = ndv_tap_of(qp);
 	bool answered = false;
 
-	if (!qp) {
-		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
+	if (ndv_unlikely(tap) && !ndv_tap_arriving(tap, qp, link, frame))
 		return false;
-	}
-	ndv_lock(&qp->lock);
 	if (frame->header.op < NDV_FRAME_ACK) {
 		ndv_respond(qp, link, frame);
 		answered = answer && qp->link == link && ndv_answers_take(qp, answer);
@@ -20,6 +19,21 @@ static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
 		ndv_completer_answer(qp, frame);
 		ndv_requester_run(qp);
 	}
+	return answered && (ndv_likely(!tap) || ndv_tap_loopback_answer(tap, qp, frame, answer));
+}
+
+static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
+		    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+{
+	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	bool answered;
+
+	if (!qp) {
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
+		return false;
+	}
+	ndv_lock(&qp->lock);
+	answered = hand_over(qp, link, frame, answer);
 	ndv_unlock(&qp->lock);
 	ndv_table_put(&device->qps, qpn);
 	return answered;

@@ -16,11 +16,13 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 		ndv_device_destroy(dev);
 		return -ENOMEM;
 	}
+	dev->keys.shuffled = true;
 	dev->ops = config->ops;
 	dev->host = config->host;
 	dev->page_size = config->page_size;
 	dev->budget = config->budget;
 	dev->mtu = MAX_MTU;
+	dev->ports = config->ports;
 	dev->loopback.max_payload = LOOPBACK_PAYLOAD;
 	dev->loopback.max_read = LOOPBACK_PAYLOAD;
 	ndv_waitqueue_init(&dev->requester_idle);
@@ -53,6 +55,11 @@ void ndv_note(struct ndv_device *device, enum ndv_counter counter, u32 qpn, cons
 	device->ops->debug(device->host, qpn, reason);
 }
 
+void ndv_link_dropped(struct ndv_device *device, u32 qpn, const char *reason)
+{
+	ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, reason);
+}
+
 u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter)
 {
 	return ndv_load(&device->counters[counter]);
@@ -76,6 +83,10 @@ const char *ndv_counter_name(enum ndv_counter counter)
 		[NDV_COUNT_MALFORMED_PACKETS] = "malformed_packets",
 		[NDV_COUNT_CRC_ERRORS] = "crc_errors",
 		[NDV_COUNT_PKEY_VIOLATIONS] = "pkey_violations",
+		[NDV_COUNT_COMPLETED_REQUESTS] = "completed_requests",
+		[NDV_COUNT_COMPLETED_BYTES] = "completed_bytes",
+		[NDV_COUNT_SERVED_REQUESTS] = "served_requests",
+		[NDV_COUNT_SERVED_BYTES] = "served_bytes",
 	};
 
 	return names[counter];

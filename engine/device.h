@@ -32,12 +32,14 @@ struct ndv_device {
 	u32 page_size;
 	u32 budget;
 	u32 mtu;
+	u8 ports;
+	const struct ndv_tap *tap;
 	struct ndv_link loopback;
 	struct ndv_table qps;
 	struct ndv_table keys;
 	ndv_waitqueue_t requester_idle;
 
-	ndv_mutex_t mutex; /* for QP1, and for changes to the groups */
+	ndv_mutex_t mutex; /* for QP1, changes to the groups, and sums of the QPs' counts */
 	bool has_gsi;
 	ndv_leaf_lock_t groups_lock;
 	struct ndv_group *groups[NDV_GROUP_BUCKETS];

@@ -65,6 +65,11 @@ enum ndv_counter {
 	NDV_COUNT_MALFORMED_PACKETS,
 	NDV_COUNT_CRC_ERRORS,
 	NDV_COUNT_PKEY_VIOLATIONS,
+	/* These are kept by each QP, in the order of enum ndv_traffic. */
+	NDV_COUNT_COMPLETED_REQUESTS,
+	NDV_COUNT_COMPLETED_BYTES,
+	NDV_COUNT_SERVED_REQUESTS,
+	NDV_COUNT_SERVED_BYTES,
 	NDV_COUNTERS,
 };
 
@@ -73,6 +78,7 @@ struct ndv_device_config {
 	void *host;
 	u32 page_size;
 	u32 budget; /* bytes that one doorbell, or one turn of a worker, may move */
+	u8 ports;
 };
 
 int ndv_device_create(const struct ndv_device_config *config, struct ndv_device **device);
@@ -80,7 +86,10 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 void ndv_device_destroy(struct ndv_device *device);
 /* The port's active MTU, which bounds a datagram. It starts at 4096. From any context. */
 void ndv_device_set_mtu(struct ndv_device *device, u32 bytes);
+/* From any context. It lacks what the QPs that still exist have counted. */
 u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter);
+/* All NDV_COUNTERS of them, complete. */
+void ndv_device_counters(struct ndv_device *device, u64 *values);
 const char *ndv_counter_name(enum ndv_counter counter);
 
 /* Context */
@@ -95,6 +104,8 @@ int ndv_context_create(struct ndv_device *device, void *owner, bool privileged,
 		       struct ndv_context_response *response, struct ndv_context **context);
 /* Only once its objects are gone. */
 void ndv_context_destroy(struct ndv_context *context);
+/* Likewise. Tells the provider that the device is gone, for a host that cannot unmap its page. */
+void ndv_context_revoke(struct ndv_context *context);
 
 /* Data path */
 
@@ -143,6 +154,12 @@ int ndv_mr_create(const struct ndv_mr_attr *attr, struct ndv_mr **mr);
 int ndv_mr_change(struct ndv_mr *mr, const struct ndv_mr_attr *attr);
 int ndv_mr_destroy(struct ndv_mr *mr);
 u32 ndv_mr_key(const struct ndv_mr *mr);
+/*
+ * To take pages away from a region and its windows, a host marks them in the engine's copy of the
+ * memory, and then waits for the accesses that began before.
+ */
+struct ndv_memory *ndv_mr_memory(struct ndv_mr *mr);
+void ndv_mr_await_accesses(struct ndv_mr *mr);
 
 int ndv_mw_create(struct ndv_pd *pd, u32 type, struct ndv_mw **mw);
 void ndv_mw_destroy(struct ndv_mw *mw);
@@ -267,6 +284,23 @@ void ndv_qp_query(struct ndv_qp *qp, struct ndv_qp_attr *attr, struct ndv_qp_ini
 /* After this the host hears no more of the QP, and may cancel its timer and its work. */
 int ndv_qp_destroy(struct ndv_qp *qp);
 u32 ndv_qp_number(const struct ndv_qp *qp);
+
+/* Puts a QP that is in use into the error state, as a fault of an adapter would. */
+void ndv_qp_break(struct ndv_qp *qp, const char *reason);
+
+/* Requests that a QP has completed as a success, and those of its peer that it has carried out. */
+enum ndv_traffic {
+	NDV_COMPLETED_REQUESTS,
+	NDV_COMPLETED_BYTES,
+	NDV_SERVED_REQUESTS,
+	NDV_SERVED_BYTES,
+	NDV_TRAFFIC_COUNTS,
+};
+
+/* All NDV_TRAFFIC_COUNTS of them. */
+void ndv_qp_traffic(struct ndv_qp *qp, u64 *counts);
+/* In words, such as "remote write of 16 B ends 1 B past region 0x1a2b". Empty if it works. */
+void ndv_qp_describe_failure(struct ndv_qp *qp, char *text, size_t size);
 
 int ndv_qp_attach_group(struct ndv_qp *qp, const u8 *mgid);
 int ndv_qp_detach_group(struct ndv_qp *qp, const u8 *mgid);

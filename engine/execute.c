@@ -35,6 +35,10 @@ static const struct ndv_pd *recv_pd(const struct ndv_qp *qp)
 
 static enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
 {
+	struct ndv_qp *qp = execution->qp;
+
+	ndv_qp_explain_list(qp, recv_pd(qp), ndv_recv_list(&qp->responder.recv),
+			    NDV_ACCESS_LOCAL_WRITE);
 	return refuse(execution, NDV_RECV_FORBIDDEN, "a key of the receive forbids the write");
 }
 
@@ -76,8 +80,12 @@ static enum ndv_outcome execute_datagram(struct ndv_execution *execution)
 
 	if (outcome != NDV_DONE)
 		return outcome;
-	ndv_grh_build(request, &grh);
-	outcome = scatter(execution, &header, sizeof(grh));
+	if (request->path->lacks_grh) {
+		execution->qp->responder.offset += sizeof(grh);
+	} else {
+		ndv_grh_build(request, &grh);
+		outcome = scatter(execution, &header, sizeof(grh));
+	}
 	if (outcome != NDV_DONE)
 		return outcome;
 	return scatter(execution, &request->payload, request->header.length);
@@ -117,9 +125,10 @@ static enum ndv_outcome access_remote(struct access *access, const struct ndv_re
 
 	if (!(execution->qp->attr.access & remote->access))
 		return refuse(execution, NDV_INVALID, "the QP's access flags forbid the operation");
-	if (!ndv_access_remote(execution->qp, remote, function, access))
-		return refuse(execution, NDV_FORBIDDEN, "the remote key does not allow the access");
-	return access->outcome;
+	if (ndv_access_remote(execution->qp, remote, function, access))
+		return access->outcome;
+	execution->forbidden = *remote;
+	return refuse(execution, NDV_FORBIDDEN, "the remote key does not allow the access");
 }
 
 static void write_into(struct ndv_span *span, void *argument)

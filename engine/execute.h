@@ -3,6 +3,7 @@
 #ifndef NDV_ENGINE_EXECUTE_H
 #define NDV_ENGINE_EXECUTE_H
 
+#include "engine/keys.h"
 #include "engine/qp.h"
 
 /* Unless it is done, the frame has changed no memory. */
@@ -19,7 +20,8 @@ enum ndv_outcome {
 struct ndv_execution {
 	struct ndv_qp *qp;
 	const struct ndv_frame *request;
-	const char *reason; /* for any outcome but NDV_DONE */
+	const char *reason;	     /* for any outcome but NDV_DONE */
+	struct ndv_remote forbidden; /* for NDV_FORBIDDEN */
 };
 
 enum ndv_outcome ndv_execute(struct ndv_execution *execution);

@@ -4,6 +4,7 @@
 #include "engine/roce.h"
 
 #define PROTOCOL_UDP 17
+#define PROTOCOL_INFINIBAND 0x1b
 #define FLOW_LABEL_MASK 0xfffffU
 
 static u16 checksum(const u8 *bytes, u32 length)
@@ -44,6 +45,10 @@ void ndv_grh_build(const struct ndv_frame *datagram, union ndv_grh *grh)
 {
 	ndv_ip_header_build(datagram->path, (u16)(NDV_UDP_HEADER_SIZE + ndv_roce_size(datagram)),
 			    grh);
-	if (ndv_gid_is_ipv4(datagram->path->dgid))
+	if (ndv_gid_is_ipv4(datagram->path->dgid)) {
 		grh->v4.checksum = ndv_to_be16(checksum((const u8 *)&grh->v4, sizeof(grh->v4)));
+	} else if (datagram->path->slid) {
+		grh->v6.payload_length = ndv_to_be16((u16)ndv_roce_size(datagram));
+		grh->v6.next_header = PROTOCOL_INFINIBAND;
+	}
 }

@@ -5,6 +5,10 @@
 
 #include "engine/link.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define NDV_GID_IPV4_OFFSET 12
 #define NDV_IPV4_DONT_FRAGMENT 0x4000U
 #define NDV_UDP_HEADER_SIZE 8U
@@ -41,7 +45,7 @@ union ndv_grh {
 
 static inline bool ndv_gid_is_ipv4(const u8 *gid)
 {
-	static const u8 prefix[NDV_GID_IPV4_OFFSET] = { [10] = 0xff, [11] = 0xff };
+	static const u8 prefix[NDV_GID_IPV4_OFFSET] = { 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff };
 
 	return memcmp(gid, prefix, sizeof(prefix)) == 0;
 }
@@ -55,5 +59,9 @@ static inline bool ndv_gid_is_multicast(const u8 *gid)
 void ndv_ip_header_build(const struct ndv_path *path, u16 udp_length, union ndv_grh *grh);
 /* The IP header that the datagram has, or would have, as RoCEv2. */
 void ndv_grh_build(const struct ndv_frame *datagram, union ndv_grh *grh);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -4,7 +4,7 @@
  *
  * Primitives come from the host's own "ndv_host.h", so that they can be inline:
  *
- *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, memcpy and its kin
+ *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, snprintf, memcpy and its kin
  *   ndv_likely, ndv_unlikely, ndv_to_be16/32/64, ndv_from_be16/32/64
  *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
  *   ndv_exchange, ndv_compare_exchange, ndv_fetch_add64   likewise; fully ordered; the old value
@@ -14,10 +14,11 @@
  *   ndv_leaf_lock_t  held briefly and innermost; may be taken with interrupts off
  *   ndv_mutex_t      may sleep
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
- *   ndv_allow_preemption    called between frames, with no lock held
+ *   ndv_allow_preemption    called between frames, with no lock held; ndv_yield, in a rare wait
  *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random, ndv_crc32 (as in zlib)
  *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
- *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first
+ *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first;
+ *     ndv_memory_is_revoked says whether any of a range has been taken away
  *
  * Services come through struct ndv_host_ops. An "owner" is the pointer that the host gave when it
  * created the object. Errors are negative errno values.
@@ -49,6 +50,9 @@ struct ndv_path {
 	u8 sgid[NDV_GID_SIZE]; /* the host looks it up by sgid_index */
 	u32 flow_label;
 	u16 dlid;
+	u16 slid;     /* 0 on Ethernet; otherwise the host looks it up */
+	u8 lacks_grh; /* InfiniBand only: the path is by LID, and the host fills in the GIDs */
+	u8 reserved;
 	u8 sgid_index;
 	u8 hop_limit;
 	u8 traffic_class;

@@ -5,6 +5,10 @@
 
 #include "engine/roce.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define NDV_BTH_SIZE 12U
 #define NDV_ICRC_SIZE 4U
 
@@ -12,5 +16,9 @@ void ndv_icrc_append(const struct ndv_path *path, const struct ndv_envelope *env
 		     u32 size);
 bool ndv_icrc_matches(const struct ndv_path *path, const struct ndv_envelope *envelope,
 		      const u8 *packet, u32 size);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

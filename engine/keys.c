@@ -20,7 +20,26 @@ static bool access_through(const struct ndv_key *key, const struct ndv_mr *mr, u
 	span->memory = &mr->memory;
 	span->offset = offset + (remote->address - key->iova);
 	return ndv_key_allows(key, qp->pd, remote->key, remote->access, remote->address,
-			      remote->length);
+			      remote->length) &&
+	       !ndv_memory_is_revoked(span->memory, span->offset, remote->length);
+}
+
+/* The region's slot is held too, for the sake of ndv_mr_await_accesses(). */
+static bool access_window(const struct ndv_qp *qp, const struct ndv_mw *mw,
+			  const struct ndv_remote *remote, ndv_access_fn access, void *argument)
+{
+	const u32 slot = ndv_key_slot(mw->mr->key.value);
+	struct ndv_span span = { .length = remote->length };
+	struct ndv_table *keys = &qp->device->keys;
+	bool allowed;
+
+	if (!ndv_table_get(keys, slot))
+		return false;
+	allowed = access_through(&mw->key, mw->mr, mw->offset, qp, remote, &span);
+	if (allowed)
+		access(&span, argument);
+	ndv_table_put(keys, slot);
+	return allowed;
 }
 
 bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
@@ -42,10 +61,8 @@ bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
 		struct ndv_mw *mw = (struct ndv_mw *)key;
 
 		ndv_lock(&mw->lock);
-		allowed = mw->mr && (mw->type == 1 || mw->qp_serial == qp->serial) &&
-			  access_through(key, mw->mr, mw->offset, qp, remote, &span);
-		if (allowed)
-			access(&span, argument);
+		allowed = ndv_mw_is_bound_for(mw, qp->serial) &&
+			  access_window(qp, mw, remote, access, argument);
 		ndv_unlock(&mw->lock);
 	} else {
 		allowed = access_through(key, (struct ndv_mr *)key, 0, qp, remote, &span);

@@ -2,8 +2,8 @@
 /*
  * Regions and windows, and the checks that stand between a key and memory.
  *
- * A key is 7 random bits, its slot in the device's table, and an 8-bit tag. A window's tag is its
- * user's to choose; a region's is random.
+ * A key is 7 random bits, its slot in the device's table, and an 8-bit tag. Slots come in a random
+ * order. A window's tag is its user's to choose; a region's is random.
  */
 #ifndef NDV_ENGINE_KEYS_H
 #define NDV_ENGINE_KEYS_H
@@ -44,6 +44,12 @@ struct ndv_mw {
 	u64 qp_serial;	   /* type 2: the QP that it is bound through */
 };
 
+/* Needs the window's lock. */
+static inline bool ndv_mw_is_bound_for(const struct ndv_mw *mw, u64 qp_serial)
+{
+	return mw->mr && (mw->type == 1 || mw->qp_serial == qp_serial);
+}
+
 int ndv_key_alloc(struct ndv_device *device, struct ndv_key *key);
 
 static inline bool ndv_key_allows(const struct ndv_key *key, const struct ndv_pd *pd, u32 value,
@@ -63,7 +69,8 @@ static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 
 
 	if (!key)
 		return NULL;
-	if (!key->is_window && ndv_key_allows(key, pd, value, access, address, length))
+	if (!key->is_window && ndv_key_allows(key, pd, value, access, address, length) &&
+	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length))
 		return (struct ndv_mr *)key;
 	ndv_table_put(keys, ndv_key_slot(value));
 	return NULL;

@@ -96,6 +96,7 @@ struct ndv_frame {
 enum ndv_link_verdict {
 	NDV_LINK_TAKEN, /* sent, or lost for good */
 	NDV_LINK_FULL,	/* the link will have ndv_qp_work() called for src_qpn when there is room */
+	NDV_LINK_BUSY,	/* the engine is to try again shortly */
 };
 
 struct ndv_link_ops {
@@ -118,6 +119,8 @@ struct ndv_link_ops {
 	 * of the QP's requests is in flight. On false the request is sent in the usual way.
 	 */
 	bool (*place)(struct ndv_link *link, const struct ndv_frame *frame);
+	/* Optional; as send(). A link may hold back a connected QP's frames until this call. */
+	void (*flush)(struct ndv_link *link);
 };
 
 struct ndv_link {
@@ -133,6 +136,21 @@ struct ndv_link *ndv_loopback_link(struct ndv_device *device);
 
 /* Hands over a frame that came by @link. Call it for one peer's frames in order, one at a time. */
 void ndv_receive(struct ndv_device *device, struct ndv_link *link, const struct ndv_frame *frame);
+
+/* Counts a frame that a link could not send or take. @qpn is 0 where none is known. */
+void ndv_link_dropped(struct ndv_device *device, u32 qpn, const char *reason);
+
+/* Sees each frame of each link, and can lose it. The QP's lock is held. */
+struct ndv_tap {
+	bool (*allows)(void *host, void *qp_owner, u8 port, bool arriving);
+	/* The frame has a path. One that comes by loopback is seen only as it leaves. */
+	void (*observe)(void *host, const struct ndv_frame *frame, u32 mtu, bool arriving);
+	/* How many nanoseconds a request waits, once all those ahead of it are complete. */
+	u64 (*delay)(void *host);
+};
+
+/* While there is a tap, this device places nothing directly. NULL for none. From any context. */
+void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap);
 
 /* Copies all of a payload to @to. */
 void ndv_payload_read(const struct ndv_payload *payload, void *to);

@@ -41,8 +41,19 @@ static void open_region(struct ndv_mr *mr, const struct ndv_mr_attr *attr)
 	mr->memory = attr->memory;
 	ndv_atomic_add(&attr->pd->users, 1);
 	ndv_table_publish(&device->keys, ndv_key_slot(view.key), mr);
-	if (device->ops->exposure && (view.access & NDV_ACCESS_REMOTE))
+	if (device->ops->exposure && (view.access & NDV_ACCESS_REMOTE) &&
+	    !ndv_memory_is_revoked(&mr->memory, 0, view.length))
 		device->ops->exposure->expose_region(device->host, &view);
+}
+
+static void conceal_region(const struct ndv_mr *mr)
+{
+	struct ndv_device *device = mr->key.pd->context->device;
+
+	if (device->ops->exposure && (mr->key.access & NDV_ACCESS_REMOTE)) {
+		device->ops->exposure->conceal_region(device->host, mr->key.value);
+		ndv_quiesce(device);
+	}
 }
 
 /* On success nothing reaches the region's memory any more, and nothing can bind to it. */
@@ -53,10 +64,7 @@ static int close_region(struct ndv_mr *mr)
 	if (ndv_atomic_compare_exchange(&mr->windows, 0, NDV_MR_CLOSED))
 		return ndv_refuse(device, -EBUSY, "a window is bound to the region");
 	ndv_table_withdraw(&device->keys, ndv_key_slot(mr->key.value));
-	if (device->ops->exposure && (mr->key.access & NDV_ACCESS_REMOTE)) {
-		device->ops->exposure->conceal_region(device->host, mr->key.value);
-		ndv_quiesce(device);
-	}
+	conceal_region(mr);
 	ndv_atomic_add(&mr->key.pd->users, -1);
 	return 0;
 }
@@ -105,6 +113,18 @@ int ndv_mr_destroy(struct ndv_mr *mr)
 	ndv_table_free(&context->device->keys, ndv_key_slot(mr->key.value));
 	ndv_object_free(context, NDV_RESOURCE_MR, mr);
 	return 0;
+}
+
+struct ndv_memory *ndv_mr_memory(struct ndv_mr *mr)
+{
+	return &mr->memory;
+}
+
+/* Peers cannot see which pages are left, so from now on they leave it to the responder. */
+void ndv_mr_await_accesses(struct ndv_mr *mr)
+{
+	conceal_region(mr);
+	ndv_table_await_holders(&mr->key.pd->context->device->keys, ndv_key_slot(mr->key.value));
 }
 
 u32 ndv_mr_key(const struct ndv_mr *mr)

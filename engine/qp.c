@@ -153,6 +153,7 @@ int ndv_qp_destroy(struct ndv_qp *qp)
 		return ndv_refuse(qp->device, -EBUSY, "the QP is attached to a multicast group");
 	/* The reset comes first, to cut short whatever holds the QP. */
 	ndv_qp_reset(qp);
+	ndv_qp_hand_in_counts(qp);
 	ndv_bell_detach(qp);
 	ndv_table_withdraw(&qp->device->qps, qp->qpn);
 	release_number(qp);

@@ -3,6 +3,7 @@
 #define NDV_ENGINE_QP_H
 
 #include "engine/cq.h"
+#include "engine/history.h"
 #include "engine/requester.h"
 #include "engine/responder.h"
 
@@ -37,10 +38,12 @@ struct ndv_qp {
 	u32 mtu_shift;
 	bool last_wqe_reported;
 	bool draining;
+	bool paused; /* the host's timer is set for a busy link, not for the requester's deadline */
 	struct ndv_link *link;	 /* of a connected QP; NULL while its peer is out of reach */
 	struct ndv_qp_attr attr; /* but for the state and the PSNs, which move */
 	u32 recv_posted;
 	u32 recv_taken;
+	struct ndv_qp_history history;
 	struct ndv_requester requester;
 	struct ndv_responder responder;
 	struct ndv_flight flights[];
@@ -89,6 +92,11 @@ static inline void ndv_qp_schedule(const struct ndv_qp *qp)
 	qp->device->ops->schedule(qp->device->host, qp->owner, qp->qpn);
 }
 
+static inline void ndv_qp_wake_at(const struct ndv_qp *qp, u64 deadline)
+{
+	qp->device->ops->set_timer(qp->device->host, qp->owner, qp->qpn, deadline);
+}
+
 static inline void ndv_qp_event(const struct ndv_qp *qp, enum ndv_event event)
 {
 	qp->device->ops->event(qp->owner, event);
@@ -100,6 +108,24 @@ static inline void ndv_qp_event(const struct ndv_qp *qp, enum ndv_event event)
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp);
 /* May the QP take this frame, by its state, its transport and its peer? Counts a drop. */
 bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct ndv_frame *frame);
+
+/* Has the worker give the QP another turn shortly. */
+void ndv_qp_pause(struct ndv_qp *qp);
+
+static inline bool ndv_qp_was_taken(struct ndv_qp *qp, enum ndv_link_verdict verdict)
+{
+	if (ndv_unlikely(verdict == NDV_LINK_BUSY))
+		ndv_qp_pause(qp);
+	return verdict == NDV_LINK_TAKEN;
+}
+
+static inline void ndv_qp_flush_link(const struct ndv_qp *qp)
+{
+	struct ndv_link *link = qp->link;
+
+	if (link && link->ops && link->ops->flush)
+		link->ops->flush(link);
+}
 
 /* Only changes the state. Whoever then releases the lock calls ndv_qp_settle() first. */
 void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state);

@@ -91,7 +91,7 @@ static const char *check_values(const struct ndv_qp *qp, const struct ndv_qp_att
 	} checks[] = {
 		{ NDV_QP_CUR_STATE, attr->cur_state == qp->state, "the QP is in another state" },
 		{ NDV_QP_PKEY_INDEX, attr->pkey_index == 0, "no such P_Key index" },
-		{ NDV_QP_PORT, attr->port == 1, "no such port" },
+		{ NDV_QP_PORT, attr->port && attr->port <= qp->device->ports, "no such port" },
 		{ NDV_QP_PATH_MTU, attr->path_mtu && attr->path_mtu <= NDV_MAX_PATH_MTU,
 		  "no such path MTU" },
 		{ NDV_QP_DEST_QPN, attr->dest_qpn <= NDV_QPN_MASK, "a QP number has 24 bits" },
@@ -168,6 +168,8 @@ static void apply(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask, u
 		qp->draining = true;
 		qp->attr.sqd_notify = (mask & NDV_QP_SQD_NOTIFY) && attr->sqd_notify;
 	}
+	if (qp->state == NDV_QPS_SQE && to == NDV_QPS_RTS)
+		ndv_qp_forget_failure(qp);
 	if (to == NDV_QPS_ERR)
 		memset(&qp->responder.answers, 0, sizeof(qp->responder.answers));
 	ndv_qp_set_state(qp, to);

@@ -72,7 +72,7 @@ void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 {
 	if (qp->state == NDV_QPS_ERR || qp->state == NDV_QPS_RESET)
 		return;
-	ndv_note(qp->device, NDV_COUNT_QUEUE_ERRORS, qp->qpn, reason);
+	ndv_qp_record_failure(qp, NDV_COUNT_QUEUE_ERRORS, reason);
 	ndv_qp_set_state(qp, NDV_QPS_ERR);
 	ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
 }
@@ -141,6 +141,15 @@ void ndv_qp_wait_idle(struct ndv_qp *qp)
 		ndv_quiesce(qp->device);
 }
 
+void ndv_qp_break(struct ndv_qp *qp, const char *reason)
+{
+	ndv_lock(&qp->lock);
+	ndv_qp_fatal(qp, reason);
+	ndv_qp_settle(qp);
+	ndv_unlock(&qp->lock);
+	ndv_qp_wait_idle(qp);
+}
+
 void ndv_qp_reset(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -161,5 +170,7 @@ void ndv_qp_reset(struct ndv_qp *qp)
 	ndv_recv_reset(qp);
 	qp->link = NULL;
 	qp->last_wqe_reported = false;
+	qp->paused = false;
+	ndv_qp_forget_failure(qp);
 	ndv_unlock(&qp->lock);
 }

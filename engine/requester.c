@@ -2,6 +2,7 @@
 #include "engine/ah.h"
 #include "engine/delivery.h"
 #include "engine/keys.h"
+#include "engine/tap.h"
 
 /* Keeps every PSN in flight within half of the 24-bit space, with the longest read on top. */
 #define MAX_WINDOW (1U << 21)
@@ -77,6 +78,15 @@ static const struct ndv_fault *load(struct ndv_qp *qp)
 static u32 local_access(const struct ndv_wqe *wqe)
 {
 	return ndv_op_fetches(wqe->frame_op) ? NDV_ACCESS_LOCAL_WRITE : 0;
+}
+
+static u32 refuse_local_key(struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	if (req->completed == req->next)
+		ndv_qp_explain_list(qp, qp->pd, req->wqe.list, local_access(&req->wqe));
+	return fail_in_turn(qp, &bad_lkey);
 }
 
 /* Describes the next @length bytes of the loaded entry's own memory. */
@@ -157,6 +167,7 @@ static void start_flight(struct ndv_qp *qp, bool placed)
 	};
 	req->end_psn = ndv_flight_end(qp, flight);
 	req->fetches += ndv_op_fetches(flight->frame_op);
+	req->delayed = false;
 	req->offset = 0;
 }
 
@@ -184,7 +195,7 @@ static u32 place_piece(struct ndv_qp *qp, struct ndv_link *link)
 
 	if ((!req->offset && length < req->wqe.length && !allows_whole(qp)) ||
 	    !resolve(qp, length, &frame.payload))
-		return fail_in_turn(qp, &bad_lkey);
+		return refuse_local_key(qp);
 	if (!place_unlocked(qp, link, &frame)) {
 		req->unplaceable = true;
 		req->offset = 0;
@@ -207,7 +218,8 @@ static bool wants_placing(struct ndv_qp *qp, struct ndv_link *link)
 
 	if (wqe->frame_op != NDV_FRAME_WRITE && wqe->frame_op != NDV_FRAME_READ)
 		return false;
-	if (!link || !link->ops || !link->ops->place || qp->transport != NDV_QPT_RC)
+	if (!link || !link->ops || !link->ops->place || qp->transport != NDV_QPT_RC ||
+	    ndv_tap_of(qp))
 		return false;
 	/* Immediate data needs a frame anyway, and a short write may as well ride in it. */
 	if (wqe->length < WORTH_WAITING && (in_flight(req) || (wqe->last_flags & NDV_FRAME_IMM)))
@@ -279,13 +291,17 @@ static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_mus
 static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *frame, bool last)
 {
 	struct ndv_requester *req = &qp->requester;
+	const struct ndv_tap *tap = ndv_tap_of(qp);
+	const bool lost = ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp);
 	const bool loopback = link == &qp->device->loopback;
 
-	req->link_full =
-		link && !loopback && link->ops->send(link, frame, &req->ticket) == NDV_LINK_FULL;
+	req->link_full = link && !loopback && !lost &&
+			 !ndv_qp_was_taken(qp, link->ops->send(link, frame, &req->ticket));
 	if (!req->link_full) {
+		if (ndv_unlikely(tap) && !lost)
+			ndv_tap_observe(tap, qp, frame);
 		advance(qp, frame->header.length, last);
-		if (loopback || frame->header.dest_qpn == NDV_MULTICAST_QPN)
+		if (!lost && (loopback || frame->header.dest_qpn == NDV_MULTICAST_QPN))
 			deliver_unlocked(qp, frame);
 		if (qp->transport != NDV_QPT_RC && qp->state != NDV_QPS_RESET)
 			ndv_completer_acknowledge(qp, req->psn);
@@ -306,7 +322,7 @@ static u32 send_datagram(struct ndv_qp *qp)
 	if (!ndv_ah_lookup(qp->pd, ndv_from_be32(wqe->datagram.ah), &path))
 		return fail_in_turn(qp, &bad_ah);
 	if (!resolve(qp, wqe->length, &frame.payload))
-		return fail_in_turn(qp, &bad_lkey);
+		return refuse_local_key(qp);
 	frame.header.dest_qpn = ndv_from_be32(wqe->datagram.dqpn) & NDV_QPN_MASK;
 	frame.header.key = qkey & QKEY_USE_OWN ? qp->attr.qkey : qkey;
 	return transmit(qp, device->ops->route(device->host, &path, frame.header.dest_qpn), &frame,
@@ -371,9 +387,9 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 	if (!window_is_open(qp, link))
 		return STALLED;
 	if (!placed && !req->offset && !(describes && last) && !allows_whole(qp))
-		return fail_in_turn(qp, &bad_lkey);
+		return refuse_local_key(qp);
 	if (describes && !resolve(qp, length, &frame.payload))
-		return fail_in_turn(qp, &bad_lkey);
+		return refuse_local_key(qp);
 	if (placed) {
 		frame.header.flags |= NDV_FRAME_PLACED;
 		frame.header.length = 0;
@@ -381,6 +397,20 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 	if (wants_ack(qp, link, &frame.header))
 		frame.header.flags |= NDV_FRAME_WANTS_ACK;
 	return transmit(qp, link, &frame, last);
+}
+
+/* With nothing in flight, the wait can be that for a receive. */
+static bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u64 delay = req->delayed ? 0 : tap->delay(qp->device->host);
+
+	if (delay && !in_flight(req)) {
+		req->delayed = true;
+		req->rnr_wait = true;
+		ndv_completer_set_timer(qp, delay);
+	}
+	return delay;
 }
 
 static u32 step(struct ndv_qp *qp)
@@ -392,8 +422,12 @@ static u32 step(struct ndv_qp *qp)
 	if (fault)
 		return fail_in_turn(qp, fault);
 	if (req->next == req->started) {
+		const struct ndv_tap *tap = ndv_tap_of(qp);
+
 		if (req->wqe.is_local)
 			return in_flight(req) ? STALLED : run_local(qp);
+		if (ndv_unlikely(tap) && is_held_back(qp, tap))
+			return STALLED;
 		if (wants_placing(qp, link))
 			return in_flight(req) ? STALLED : place_piece(qp, link);
 		if (!may_start(qp))
@@ -421,6 +455,8 @@ void ndv_requester_run(struct ndv_qp *qp)
 			break;
 		spent += cost;
 	}
+	if (spent)
+		ndv_qp_flush_link(qp);
 	ndv_qp_settle(qp);
 	if (req->unacked != req->sent_psn && !req->deadline && !req->busy)
 		ndv_completer_start_timer(qp);

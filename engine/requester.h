@@ -53,6 +53,7 @@ struct ndv_requester {
 	bool unplaceable; /* the link has declined to place that entry */
 	bool link_full;
 	bool rnr_wait;
+	bool delayed;	 /* entry @next has waited as long as the tap wants */
 	bool retrying;	 /* a loss has been acted on, and its further signs are ignored */
 	bool progressed; /* since the timer was set */
 	u64 deadline;	 /* 0 while no timer is set */
@@ -74,6 +75,7 @@ void ndv_completer_finish_local(struct ndv_qp *qp);
 /* Completes the oldest entry in error, and stops the send queue. */
 void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault);
 void ndv_completer_flush(struct ndv_qp *qp);
+void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay);
 void ndv_completer_start_timer(struct ndv_qp *qp);
 void ndv_completer_check_timer(struct ndv_qp *qp);
 

@@ -19,7 +19,7 @@ void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome)
 
 static void stop(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
 {
-	ndv_note(qp->device, NDV_COUNT_RESPONDER_ERRORS, qp->qpn, reason);
+	ndv_qp_record_failure(qp, NDV_COUNT_RESPONDER_ERRORS, reason);
 	ndv_qp_set_state(qp, NDV_QPS_ERR);
 	if (qp->transport == NDV_QPT_RC)
 		ndv_answers_acknowledge(qp, psn, nak);
@@ -61,6 +61,7 @@ static void fail_recv(const struct ndv_execution *execution, enum ndv_outcome ou
 
 static void handle_refusal(const struct ndv_execution *execution, enum ndv_outcome outcome)
 {
+	const struct ndv_remote *remote = &execution->forbidden;
 	struct ndv_qp *qp = execution->qp;
 
 	if (outcome >= NDV_RECV_TOO_SHORT) {
@@ -73,6 +74,9 @@ static void handle_refusal(const struct ndv_execution *execution, enum ndv_outco
 		drop(qp, NDV_COUNT_RNR_NAKS, execution->reason);
 		send_nak(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
 	} else {
+		if (outcome == NDV_FORBIDDEN)
+			ndv_qp_explain_key(qp, qp->pd, remote->key, remote->access, remote->address,
+					   remote->length);
 		ndv_responder_reject(qp, execution->request->header.psn,
 				     outcome == NDV_FORBIDDEN ? NDV_NAK_ACCESS :
 								NDV_NAK_INVALID_REQUEST,
@@ -218,6 +222,17 @@ static u8 completion_opcode(const struct ndv_frame_header *header)
 	return header->flags & NDV_FRAME_INVALIDATE ? NDV_CQE_RECV_SEND_INVAL : NDV_CQE_RECV_SEND;
 }
 
+static void describe_source(const struct ndv_frame *datagram, struct ndv_cqe *cqe)
+{
+	const struct ndv_path *path = datagram->path;
+	const u16 network = ndv_gid_is_ipv4(path->dgid) ? NDV_CQE_SL_IPV4 : NDV_CQE_SL_IPV6;
+
+	cqe->g_mlpath_rqpn = ndv_to_be32((path->lacks_grh ? 0 : NDV_CQE_GRH) |
+					 (datagram->header.src_qpn & NDV_QPN_MASK));
+	cqe->sl_vid = ndv_to_be16((path->slid ? path->sl : network) << NDV_CQE_SL_SHIFT);
+	cqe->rlid = ndv_to_be16(path->slid);
+}
+
 static void complete_recv(struct ndv_qp *qp, const struct ndv_frame *request)
 {
 	const struct ndv_frame_header *header = &request->header;
@@ -230,11 +245,10 @@ static void complete_recv(struct ndv_qp *qp, const struct ndv_frame *request)
 	};
 
 	if (qp->transport == NDV_QPT_UD) {
-		const u16 network =
-			ndv_gid_is_ipv4(request->path->dgid) ? NDV_CQE_SL_IPV4 : NDV_CQE_SL_IPV6;
-
-		cqe.g_mlpath_rqpn = ndv_to_be32(NDV_CQE_GRH | (header->src_qpn & NDV_QPN_MASK));
-		cqe.sl_vid = ndv_to_be16(network << NDV_CQE_SL_SHIFT);
+		describe_source(request, &cqe);
+	} else if (qp->attr.path.slid) {
+		cqe.rlid = ndv_to_be16(qp->attr.path.dlid);
+		cqe.sl_vid = ndv_to_be16(qp->attr.path.sl << NDV_CQE_SL_SHIFT);
 	}
 	qp->responder.holds_recv = false;
 	ndv_qp_complete(qp, qp->recv_cq, &cqe, header->flags & NDV_FRAME_SOLICITED);
@@ -259,6 +273,8 @@ static void conclude(struct ndv_qp *qp, const struct ndv_frame *request)
 	resp->in_message = !last;
 	resp->op = header->op;
 	resp->messages += last;
+	qp->history.traffic[NDV_SERVED_REQUESTS] += last;
+	qp->history.traffic[NDV_SERVED_BYTES] += header->length;
 	if (qp->transport == NDV_QPT_RC) {
 		if ((header->flags & NDV_FRAME_WANTS_ACK) && !ndv_op_fetches(header->op))
 			ndv_answers_acknowledge(qp, resp->psn - 1, NDV_ACK);
@@ -270,9 +286,11 @@ static void conclude(struct ndv_qp *qp, const struct ndv_frame *request)
 
 void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *request)
 {
-	struct ndv_execution execution = { qp, request, NULL };
+	struct ndv_execution execution;
 	enum ndv_outcome outcome;
 
+	execution.qp = qp;
+	execution.request = request;
 	if (!ndv_qp_is_peer(qp, link, request))
 		return;
 	if (admit(&execution)) {

@@ -201,8 +201,7 @@ static void get_extensions(const u8 **at, struct ndv_frame_header *header, u8 ex
 		header->imm = (u32)get(at, 4);
 }
 
-void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
-		     const struct ndv_envelope *envelope, u8 *packet)
+void ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet)
 {
 	const struct ndv_frame_header *header = &frame->header;
 	const u8 opcode = opcode_of(header);
@@ -222,6 +221,12 @@ void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
 	at += payload;
 	put(&at, 0, padding(payload));
 	ndv_icrc_append(frame->path, envelope, packet, (u32)(at - packet) + NDV_ICRC_SIZE);
+}
+
+void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
+		     const struct ndv_envelope *envelope, u8 *packet)
+{
+	ndv_roce_write(frame, envelope, packet);
 	ndv_count(device, NDV_COUNT_SENT_PACKETS);
 }
 

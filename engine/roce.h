@@ -34,7 +34,9 @@ u16 ndv_roce_source_port(const struct ndv_frame *frame);
 
 u32 ndv_roce_size(const struct ndv_frame *frame);
 
-/* For a link's send(): writes ndv_roce_size() bytes and counts them as sent. */
+/* Writes ndv_roce_size() bytes. */
+void ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet);
+/* The same for a link's send(), which counts the packet as sent. */
 void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
 		     const struct ndv_envelope *envelope, u8 *packet);
 

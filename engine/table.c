@@ -43,15 +43,31 @@ static u32 pop_free(struct ndv_table *table)
 	return number;
 }
 
+/* Links the slots of a new leaf into one cycle. A random one is Sattolo's. */
+static void choose_order(const struct ndv_table *table, struct ndv_slot *leaf)
+{
+	for (u32 i = 1; i < NDV_TABLE_LEAF; i++) {
+		struct ndv_slot *before = &leaf[table->shuffled ? ndv_random() % i : i - 1];
+
+		leaf[i].next_free = before->next_free;
+		before->next_free = i;
+	}
+}
+
 static int install_leaf(struct ndv_table *table, struct ndv_slot *leaf, u32 index)
 {
-	u32 first = index * NDV_TABLE_LEAF;
+	u32 next = 0;
 
 	if (index >= table->max_leaves || table->leaves[index])
 		return -ENOMEM;
 	ndv_store_release(&table->leaves[index], leaf);
-	for (u32 number = first ? first : FIRST_NUMBER; number < first + NDV_TABLE_LEAF; number++)
-		push_free(table, number);
+	do {
+		const u32 number = index * NDV_TABLE_LEAF + next;
+
+		next = leaf[next].next_free;
+		if (number >= FIRST_NUMBER)
+			push_free(table, number);
+	} while (next);
 	table->next_leaf++;
 	return 0;
 }
@@ -65,6 +81,7 @@ static int grow(struct ndv_table *table, ndv_claim_fn claim, void *host, bool ma
 
 	if (!leaf)
 		return -ENOMEM;
+	choose_order(table, leaf);
 	err = claim ? claim(host, &first) : 0;
 	if (!err) {
 		ndv_leaf_lock(&table->lock);
@@ -126,4 +143,11 @@ void ndv_table_withdraw(struct ndv_table *table, u32 number)
 
 	if (ndv_atomic_add(&slot->holds, -NDV_SLOT_LIVE))
 		ndv_wait_until(&table->released, !ndv_atomic_read(&slot->holds));
+}
+
+void ndv_table_await_holders(struct ndv_table *table, u32 number)
+{
+	ndv_full_barrier();
+	while (ndv_atomic_read(&ndv_table_slot(table, number)->holds) != NDV_SLOT_LIVE)
+		ndv_yield();
 }

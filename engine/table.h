@@ -23,6 +23,7 @@ struct ndv_slot {
 struct ndv_table {
 	struct ndv_slot **leaves;
 	u32 max_leaves;
+	bool shuffled;	      /* the numbers of a new leaf come in a random order */
 	ndv_leaf_lock_t lock; /* for the fields below */
 	u32 next_leaf;
 	u32 first_free; /* 0 for none */
@@ -46,6 +47,9 @@ int ndv_table_add_fixed(struct ndv_table *table);
 void ndv_table_publish(struct ndv_table *table, u32 number, void *object);
 /* Returns once no lookup holds the object. Sleeps only if one does. */
 void ndv_table_withdraw(struct ndv_table *table, u32 number);
+
+/* Returns once the lookups that hold the object now are over. It stays in the table. */
+void ndv_table_await_holders(struct ndv_table *table, u32 number);
 
 static inline struct ndv_slot *ndv_table_slot(const struct ndv_table *table, u32 number)
 {

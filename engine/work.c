@@ -2,6 +2,8 @@
 /* The doorbell and the worker's turn. */
 #include "engine/qp.h"
 
+#define PAUSE_NS 100000U
+
 int ndv_doorbell(struct ndv_context *context, u32 qpn)
 {
 	struct ndv_device *device = context->device;
@@ -23,6 +25,20 @@ void ndv_doorbell_deferred(struct ndv_qp *qp)
 	ndv_qp_schedule(qp);
 }
 
+void ndv_qp_pause(struct ndv_qp *qp)
+{
+	if (!qp->paused)
+		ndv_qp_wake_at(qp, ndv_now(qp->device) + PAUSE_NS);
+	qp->paused = true;
+}
+
+static void end_pause(struct ndv_qp *qp)
+{
+	qp->paused = false;
+	if (qp->requester.deadline)
+		ndv_qp_wake_at(qp, qp->requester.deadline);
+}
+
 void ndv_qp_work(struct ndv_device *device, u32 qpn)
 {
 	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
@@ -31,6 +47,8 @@ void ndv_qp_work(struct ndv_device *device, u32 qpn)
 		return;
 	ndv_lock(&qp->lock);
 	if (qp->state != NDV_QPS_RESET) {
+		if (qp->paused)
+			end_pause(qp);
 		ndv_answers_send(qp);
 		ndv_completer_check_timer(qp);
 		ndv_requester_run(qp);

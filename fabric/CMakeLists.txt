@@ -1,4 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-add_library(ndv_fabric STATIC directory.cpp members_file.cpp membership.cpp socket.cpp)
+add_library(ndv_fabric STATIC
+  directory.cpp members_file.cpp membership.cpp roster.cpp shape.cpp socket.cpp totals.cpp)
 target_compile_definitions(ndv_fabric PRIVATE _FILE_OFFSET_BITS=64)

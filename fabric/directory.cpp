@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "fabric/members_file.hpp"
+#include "fabric/socket.hpp"
 
 namespace ndv::fabric {
 namespace {
@@ -52,6 +53,15 @@ std::string default_path() {
   return "/tmp/ndverbs-" + std::to_string(::geteuid());
 }
 
+std::string socket_name(Service service, uint32_t seat) {
+  return std::string(kSocketPrefixes[static_cast<size_t>(service)]) + std::to_string(seat);
+}
+
+ino_t network_namespace() {
+  struct stat status {};
+  return ::stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
 Directory::Directory(const std::string& path) {
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     fail(errno, "cannot create fabric " + path);
@@ -64,6 +74,24 @@ Directory::Directory(const std::string& path) {
   }
   refuse_other_writers(fd_.get(), path);
   MembersFile(*this).refuse_other_versions();
+}
+
+Directory::Directory(const Directory& other)
+    : path_(other.path_),
+      fd_(check(::fcntl(other.fd(), F_DUPFD_CLOEXEC, 0), "cannot keep the fabric open")) {}
+
+std::string Directory::socket_path(Service service, uint32_t seat) const {
+  const std::string name = "/" + socket_name(service, seat);
+  return fits_socket_address(path_ + name) ? path_ + name
+                                           : "/proc/self/fd/" + std::to_string(fd()) + name;
+}
+
+Descriptor Directory::open(const std::string& name) const {
+  Descriptor file(::openat(fd(), name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) {
+    fail(errno, "cannot open the " + name + " of fabric " + path_);
+  }
+  return file;
 }
 
 }  // namespace ndv::fabric

@@ -2,7 +2,12 @@
 // Finding, creating and vetting the directory that a fabric's processes share.
 #pragma once
 
+#include <sys/types.h>
+
+#include <array>
+#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "fabric/posix.hpp"
 
@@ -14,15 +19,31 @@ inline constexpr const char* kDirectoryVariable = "NDV_FABRIC";
 // The value of NDV_FABRIC, or else this user's default.
 std::string default_path();
 
+// What a member listens for. Each has a socket that is named after the member's seat.
+enum class Service { kFrames, kControl, kConnections };
+inline constexpr std::array<std::string_view, 3> kSocketPrefixes{"socket-", "control-", "cm-"};
+
+std::string socket_name(Service service, uint32_t seat);
+
+// Zero on a kernel that has only one.
+ino_t network_namespace();
+
 class Directory {
  public:
   // Creates the last component of `path` if it is missing. Throws std::system_error, with a
   // message for the user, if another user could write there or another version is using it.
   explicit Directory(const std::string& path);
+  Directory(const Directory& other);
+  Directory& operator=(const Directory&) = delete;
 
   // Absolute, and so fit for NDV_FABRIC.
   const std::string& path() const { return path_; }
   int fd() const { return fd_.get(); }
+
+  // Short enough for a socket's address.
+  std::string socket_path(Service service, uint32_t seat) const;
+  // Creates the file if it is missing.
+  Descriptor open(const std::string& name) const;
 
  private:
   std::string path_;

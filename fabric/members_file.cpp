@@ -30,18 +30,30 @@ int set_lock(int fd, short type, int64_t offset) {
   return ::fcntl(fd, F_OFD_SETLK, &range);
 }
 
-}  // namespace
-
-MembersFile::MembersFile(const Directory& directory)
-    : fabric_path_(directory.path()),
-      fd_(::openat(directory.fd(), "members", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600)) {
-  if (!fd_) {
-    fail(errno, "cannot open the members of fabric " + fabric_path_);
+// The hash is FNV-1a.
+int64_t hashed_place(int64_t first, std::span<const uint8_t> name) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const uint8_t byte : name) {
+    hash = (hash ^ byte) * 0x100000001b3;
   }
+  return first + static_cast<int64_t>((hash >> 16) * kMaxMembers);
 }
 
+}  // namespace
+
+int64_t place::of_group(std::span<const uint8_t> name) {
+  return hashed_place(int64_t{1} << 61, name);
+}
+
+int64_t place::of_address(std::span<const uint8_t> name) {
+  return hashed_place(int64_t{1} << 62, name);
+}
+
+MembersFile::MembersFile(const Directory& directory)
+    : fabric_path_(directory.path()), fd_(directory.open("members")) {}
+
 void MembersFile::declare_version(uint32_t version) {
-  check(set_lock(fd_.get(), F_RDLCK, kVersionClaims + version), kCannotLock);
+  share(kVersionClaims + version);
 }
 
 void MembersFile::refuse_other_versions() const {
@@ -66,6 +78,10 @@ bool MembersFile::claim(int64_t offset) {
   return false;
 }
 
+void MembersFile::share(int64_t offset) {
+  check(set_lock(fd_.get(), F_RDLCK, offset), kCannotLock);
+}
+
 void MembersFile::release(int64_t offset) noexcept {
   set_lock(fd_.get(), F_UNLCK, offset);
 }
@@ -81,6 +97,23 @@ std::optional<int64_t> MembersFile::find_claim(int64_t offset, int64_t length) c
     return std::nullopt;
   }
   return std::max<int64_t>(range.l_start, offset);
+}
+
+// The kernel reports any one claim in a range, so both sides of each are searched in turn.
+std::vector<int64_t> MembersFile::claims_in(int64_t offset, int64_t length) const {
+  std::vector<std::pair<int64_t, int64_t>> ranges{{offset, offset + length}};
+  std::vector<int64_t> claims;
+  while (!ranges.empty()) {
+    const auto [begin, end] = ranges.back();
+    ranges.pop_back();
+    if (const auto found = find_claim(begin, end - begin)) {
+      claims.push_back(*found);
+      ranges.emplace_back(begin, *found);
+      ranges.emplace_back(*found + 1, end);
+    }
+  }
+  std::ranges::sort(claims);
+  return claims;
 }
 
 }  // namespace ndv::fabric

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "abi/commands.h"
 #include "fabric/directory.hpp"
@@ -15,6 +17,35 @@ namespace ndv::fabric {
 // Changes with the layout of this file, and of anything that members send or share.
 inline constexpr uint32_t kProtocolRevision = 1;
 inline constexpr uint32_t kVersion = NDV_ABI_VERSION * 1000 + kProtocolRevision;
+
+inline constexpr uint32_t kMaxMembers = 4096;
+inline constexpr uint32_t kBlocks = 16384;  // of QP numbers
+
+struct Member {
+  uint64_t id;    // random, so never seen again
+  uint32_t seat;  // the lowest that was free; it names the sockets
+  uint32_t reserved;
+};
+
+// Where things are in the file. A claim is on the first byte of its record.
+namespace place {
+
+inline constexpr int64_t kLastBlock = 0;  // that was handed out
+
+constexpr int64_t of_seat(int64_t seat) {
+  return (1 + seat) * int64_t{sizeof(Member)};
+}
+constexpr int64_t of_block(int64_t block) {
+  return of_seat(kMaxMembers + block);
+}
+// Every member shares this claim.
+inline constexpr int64_t kConditions = of_block(kBlocks);
+
+// These have no record: each is the start of kMaxMembers bytes, found by a hash of the name.
+int64_t of_group(std::span<const uint8_t> name);
+int64_t of_address(std::span<const uint8_t> name);
+
+}  // namespace place
 
 class MembersFile {
  public:
@@ -26,9 +57,13 @@ class MembersFile {
 
   // False if somebody else holds the byte.
   bool claim(int64_t offset);
+  // A claim that others may make too.
+  void share(int64_t offset);
   void release(int64_t offset) noexcept;
   // Any one byte of the range that somebody else holds.
   std::optional<int64_t> find_claim(int64_t offset, int64_t length) const;
+  // All such bytes, in order.
+  std::vector<int64_t> claims_in(int64_t offset, int64_t length) const;
 
   // What was never written reads as zeros.
   template <typename Record>
@@ -45,8 +80,6 @@ class MembersFile {
       fail(ENOSPC, what);
     }
   }
-
-  void close() { fd_.reset(); }
 
  private:
   std::string fabric_path_;

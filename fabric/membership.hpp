@@ -14,15 +14,6 @@
 
 namespace ndv::fabric {
 
-inline constexpr uint32_t kMaxMembers = 4096;
-inline constexpr uint32_t kBlocks = 16384;  // of QP numbers
-
-struct Member {
-  uint64_t id;    // random, so never seen again
-  uint32_t seat;  // the lowest that was free; it names the socket
-  uint32_t reserved;
-};
-
 using Group = std::span<const uint8_t, 16>;
 
 // Any thread may call. Failures are std::system_error.
@@ -35,7 +26,10 @@ class Membership {
   Membership& operator=(const Membership&) = delete;
 
   const Member& self() const { return self_; }
+  const Directory& directory() const { return directory_; }
+  // For frames.
   int listener() const { return listener_.get(); }
+  Descriptor listen(Service service) const;
   // Reaches whoever has the member's seat now.
   Descriptor connect(const Member& member) const;
 
@@ -50,17 +44,12 @@ class Membership {
   // Groups are told apart by a hash, so a receiver must still check that it has joined.
   std::vector<Member> others_in(Group group) const;
 
-  // In a forked child: lets go of the descriptors, and leaves the parent's claims standing.
-  void abandon();
-
  private:
   void take_seat();
   void sweep_sockets();
-  void remove_socket(uint32_t seat) const;
-  std::string socket_path(uint32_t seat) const;
+  void remove_sockets(uint32_t seat) const;
 
-  std::string path_;
-  Descriptor directory_;
+  Directory directory_;
   MembersFile file_;
   Descriptor listener_;
   Member self_{};

@@ -4,6 +4,8 @@
 
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cerrno>
 #include <string>
 #include <system_error>
@@ -24,10 +26,48 @@ Result check(Result result, const char* what) {
   return result;
 }
 
+// The numbers that Descriptor objects hold. Inside a program that knows nothing of them, they are
+// kept from its close(), and closed in its forked children.
+class HeldDescriptors {
+ public:
+  static constexpr unsigned kMost = 1U << 20;  // the kernel's default ceiling
+
+  static void mark(int fd, bool held) {
+    const auto number = static_cast<unsigned>(fd);
+    if (number < kMost) {
+      held_[number] = held;
+      for (unsigned end = end_; end <= number && !end_.compare_exchange_weak(end, number + 1);) {
+      }
+    }
+  }
+
+  // The lowest in the range, or -1.
+  static int find(unsigned first, unsigned last) {
+    for (unsigned number = first; number <= last && number < end_; ++number) {
+      if (held_[number]) {
+        return static_cast<int>(number);
+      }
+    }
+    return -1;
+  }
+
+  // In a forked child, whose copies of the objects are then neither used nor destroyed.
+  static void close_all() {
+    for (int fd = find(0, kMost); fd >= 0; fd = find(fd, kMost)) {
+      mark(fd, false);
+      ::close(fd);
+    }
+  }
+
+ private:
+  static inline std::array<std::atomic<bool>, kMost> held_{};
+  static inline std::atomic<unsigned> end_ = 0;
+};
+
 class Descriptor {
  public:
   Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
+  explicit Descriptor(int fd) : fd_(fd) { HeldDescriptors::mark(fd, true); }
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(fd_, other.fd_);
@@ -40,6 +80,7 @@ class Descriptor {
 
   void reset() {
     if (fd_ >= 0) {
+      HeldDescriptors::mark(fd_, false);
       ::close(std::exchange(fd_, -1));
     }
   }

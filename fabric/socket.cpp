@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace ndv::fabric {
@@ -81,14 +82,17 @@ Descriptor accept_from(int listener) {
 }
 
 void send_message(int socket, std::span<const std::byte> message,
-                  const std::array<int, kAttachments>& attachments) {
+                  std::initializer_list<int> attachments) {
+  const size_t size = attachments.size() * sizeof(int);
   Envelope envelope(message.data(), message.size());
   cmsghdr* rights = CMSG_FIRSTHDR(envelope.header());
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
-  rights->cmsg_len = CMSG_LEN(sizeof(attachments));
-  std::memcpy(CMSG_DATA(rights), attachments.data(), sizeof(attachments));
-  check(::sendmsg(socket, envelope.header(), MSG_NOSIGNAL), "cannot greet a peer");
+  rights->cmsg_len = CMSG_LEN(size);
+  std::ranges::copy(std::as_bytes(std::span(attachments)),
+                    reinterpret_cast<std::byte*>(CMSG_DATA(rights)));
+  envelope.header()->msg_controllen = size != 0 ? CMSG_SPACE(size) : 0;
+  check(::sendmsg(socket, envelope.header(), MSG_NOSIGNAL), "cannot write to a peer");
 }
 
 ssize_t receive_message(int socket, std::span<std::byte> message,

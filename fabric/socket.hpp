@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <initializer_list>
 #include <span>
 #include <string>
 
@@ -21,10 +22,10 @@ bool fits_socket_address(const std::string& path);
 // Empty if nobody is waiting.
 Descriptor accept_from(int listener);
 
-inline constexpr size_t kAttachments = 2;
+inline constexpr size_t kAttachments = 2;  // at most
 
 void send_message(int socket, std::span<const std::byte> message,
-                  const std::array<int, kAttachments>& attachments);
+                  std::initializer_list<int> attachments);
 // The message's length, or -1 if none has come yet. Zero is the end of the connection.
 ssize_t receive_message(int socket, std::span<std::byte> message,
                         std::array<Descriptor, kAttachments>& attachments);

@@ -71,7 +71,7 @@ void __init ndv_ib_name_counters(void)
 		counter_descs[i].name = ndv_counter_name(i);
 }
 
-/* Reading costs nothing, so the core is told to keep no value for later. */
+/* The core is told to keep no value for later, so that a count is never behind its traffic. */
 static struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
 {
 	return rdma_alloc_hw_stats_struct(counter_descs, NDV_COUNTERS, 0);
@@ -79,28 +79,14 @@ static struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *ibdev, u32 po
 
 static int get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
 {
-	for (int i = 0; i < NDV_COUNTERS; i++)
-		stats->value[i] = ndv_device_counter(to_ndv_device(ibdev)->engine, i);
+	ndv_device_counters(to_ndv_device(ibdev)->engine, stats->value);
 	return NDV_COUNTERS;
 }
-
-static ssize_t show_abi_version(struct device *device, struct device_attribute *attr, char *buf)
-{
-	return sysfs_emit(buf, "%d\n", NDV_ABI_VERSION);
-}
-
-static struct device_attribute abi_version_attribute = {
-	.attr = { .name = NDV_SYSFS_ATTRIBUTE, .mode = 0444 },
-	.show = show_abi_version,
-};
-
-static struct attribute *attributes[] = { &abi_version_attribute.attr, NULL };
-static const struct attribute_group attribute_group = { .attrs = attributes };
 
 static int enable_driver(struct ib_device *ibdev)
 {
 	ndv_ib_port_follow_netdev(to_ndv_device(ibdev));
-	return 0;
+	return ndv_ib_folder_create(to_ndv_device(ibdev));
 }
 
 /* The core's last call, also for a device that failed to register. */
@@ -108,6 +94,8 @@ static void dealloc_driver(struct ib_device *ibdev)
 {
 	struct ndv_ib_device *dev = to_ndv_device(ibdev);
 
+	ndv_ib_wire_close(dev);
+	ndv_ib_folder_destroy(dev);
 	if (dev->kernel_context)
 		ndv_context_destroy(dev->kernel_context);
 	if (dev->engine)
@@ -121,7 +109,7 @@ static const struct ib_device_ops device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = NDV_ABI_VERSION,
-	.device_group = &attribute_group,
+	.device_group = &ndv_ib_attribute_group,
 
 	.alloc_hw_port_stats = alloc_hw_port_stats,
 	.dealloc_driver = dealloc_driver,
@@ -153,6 +141,7 @@ struct ndv_ib_device *ndv_ib_device_alloc(struct net_device *netdev)
 		ib_set_device_ops(&dev->ib, all_ops[i]);
 
 	xa_init(&dev->kernel_qps);
+	mutex_init(&dev->folder.lock);
 	dev_hold(netdev);
 	ndv_ib_port_init(dev, netdev);
 	return dev;
@@ -166,12 +155,16 @@ int ndv_ib_device_register(struct ndv_ib_device *dev, const char *name)
 		.host = dev,
 		.page_size = PAGE_SIZE,
 		.budget = NDV_DOORBELL_BUDGET,
+		.ports = 1,
 	};
 	int err = ndv_device_create(&config, &dev->engine);
 
 	if (err)
 		return err;
 	err = ndv_ib_kernel_context_create(dev);
+	if (err)
+		return err;
+	err = ndv_ib_wire_open(dev);
 	if (err)
 		return err;
 	err = ib_device_set_netdev(&dev->ib, dev->port.netdev, NDV_PORT);

@@ -10,6 +10,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "engine/engine.h"
+#include "engine/link.h"
 #include "kernel/compat/compat.h"
 
 #define NDV_PORT 1
@@ -25,6 +26,28 @@ struct ndv_ib_port {
 	seqlock_t gid_lock;
 	u32 gid_end; /* no slot from here on is in use */
 	union ib_gid gids[NDV_GID_TABLE_SIZE];
+	int ifindexes[NDV_GID_TABLE_SIZE]; /* of the netdev, or of the VLAN that has the address */
+};
+
+/* Port 4791 of one network namespace, which its devices share. */
+struct ndv_ib_sockets {
+	struct socket *v4;
+	struct socket *v6;	  /* NULL where IPv6 is off */
+	struct list_head devices; /* read under RCU */
+};
+
+struct ndv_ib_wire {
+	struct ndv_link link;
+	struct ndv_ib_sockets *sockets; /* NULL until the device is on their list */
+	struct list_head node;
+};
+
+/* The folder device/net/ in sysfs, in which programs look for a RoCE device's netdev. */
+struct ndv_ib_netdev_folder {
+	struct mutex lock;
+	struct kobject *device;
+	struct kobject *net;
+	char name[IFNAMSIZ]; /* of the link in it; empty for none */
 };
 
 struct ndv_ib_device {
@@ -36,6 +59,8 @@ struct ndv_ib_device {
 	struct list_head node;
 	struct work_struct removal;
 	struct ndv_ib_port port;
+	struct ndv_ib_wire wire;
+	struct ndv_ib_netdev_folder folder;
 };
 
 /* To the engine this is a context's owner. The kernel's own context has none. */
@@ -114,6 +139,22 @@ int ndv_ib_device_register(struct ndv_ib_device *dev, const char *name);
 void ndv_ib_port_init(struct ndv_ib_device *dev, struct net_device *netdev);
 void ndv_ib_port_follow_netdev(struct ndv_ib_device *dev);
 bool ndv_ib_port_has_gid(struct ndv_ib_port *port, const u8 *gid);
+
+/* sysfs.c */
+extern const struct attribute_group ndv_ib_attribute_group;
+int ndv_ib_folder_create(struct ndv_ib_device *dev);
+void ndv_ib_folder_follow_netdev(struct ndv_ib_device *dev);
+void ndv_ib_folder_destroy(struct ndv_ib_device *dev);
+
+/* wire_receive.c */
+extern struct pernet_operations ndv_ib_pernet_ops;
+int ndv_ib_wire_open(struct ndv_ib_device *dev);
+void ndv_ib_wire_close(struct ndv_ib_device *dev);
+int ndv_ib_join_group(void *host, const u8 *mgid);
+void ndv_ib_leave_group(void *host, const u8 *mgid);
+
+/* wire_send.c */
+extern const struct ndv_link ndv_ib_wire_link;
 
 /* host.c */
 extern const struct ndv_host_ops ndv_ib_host_ops;

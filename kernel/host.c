@@ -3,7 +3,6 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
-#include "engine/link.h"
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
 
@@ -113,7 +112,8 @@ static struct ndv_link *route(void *host, const struct ndv_path *path, u32 qpn)
 {
 	struct ndv_ib_device *dev = host;
 
-	return ndv_ib_port_has_gid(&dev->port, path->dgid) ? ndv_loopback_link(dev->engine) : NULL;
+	return ndv_ib_port_has_gid(&dev->port, path->dgid) ? ndv_loopback_link(dev->engine) :
+							     &dev->wire.link;
 }
 
 static void raise_cq_event(struct ndv_ib_cq *cq, struct ib_event *event)
@@ -175,6 +175,8 @@ const struct ndv_host_ops ndv_ib_host_ops = {
 	.create_io_page = ndv_ib_create_io_page,
 	.destroy_io_page = ndv_ib_destroy_io_page,
 	.claim_qpns = claim_qpns,
+	.join_group = ndv_ib_join_group,
+	.leave_group = ndv_ib_leave_group,
 	.now = now,
 	.schedule = schedule_worker,
 	.set_timer = set_timer,

@@ -118,6 +118,8 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 		return NOTIFY_DONE;
 	if (event == NETDEV_UNREGISTER)
 		ndv_ib_remove(dev);
+	else if (event == NETDEV_CHANGENAME)
+		ndv_ib_folder_follow_netdev(dev);
 	else
 		ndv_ib_port_follow_netdev(dev);
 	ib_device_put(&dev->ib);
@@ -144,12 +146,17 @@ static int __init ndv_ib_init(void)
 	removal_queue = alloc_workqueue("ndverbs_removal", WQ_UNBOUND, 0);
 	if (!removal_queue)
 		goto destroy_workqueue;
-	err = register_netdevice_notifier(&netdev_notifier);
+	err = register_pernet_subsys(&ndv_ib_pernet_ops);
 	if (err)
 		goto destroy_removal_queue;
+	err = register_netdevice_notifier(&netdev_notifier);
+	if (err)
+		goto unregister_pernet;
 	rdma_link_register(&link_ops);
 	return 0;
 
+unregister_pernet:
+	unregister_pernet_subsys(&ndv_ib_pernet_ops);
 destroy_removal_queue:
 	destroy_workqueue(removal_queue);
 destroy_workqueue:
@@ -168,6 +175,7 @@ static void __exit ndv_ib_exit(void)
 	mutex_unlock(&devices_lock);
 	unregister_netdevice_notifier(&netdev_notifier);
 	destroy_workqueue(removal_queue);
+	unregister_pernet_subsys(&ndv_ib_pernet_ops);
 	destroy_workqueue(ndv_ib_workqueue);
 }
 

@@ -8,6 +8,7 @@
 #include <linux/crc32.h>
 #include <linux/errno.h>
 #include <linux/highmem.h>
+#include <linux/kernel.h>
 #include <linux/mutex.h>
 #include <linux/random.h>
 #include <linux/sched.h>
@@ -84,6 +85,7 @@ typedef wait_queue_head_t ndv_waitqueue_t;
 #define ndv_wake_all(queue) wake_up_all(queue)
 
 #define ndv_allow_preemption() cond_resched()
+#define ndv_yield() cond_resched()
 
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
@@ -115,5 +117,6 @@ static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
 }
 
 #define ndv_memory_unmap(address) kunmap_local(address)
+#define ndv_memory_is_revoked(memory, offset, length) false
 
 #endif

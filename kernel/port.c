@@ -110,8 +110,12 @@ static int set_gid(const struct ib_gid_attr *slot, const union ib_gid *gid)
 	return 0;
 }
 
+/* The core holds the netdev for as long as the GID. */
 static int add_gid(const struct ib_gid_attr *attr, void **context)
 {
+	const struct net_device *netdev = rcu_dereference_protected(attr->ndev, true);
+
+	WRITE_ONCE(to_ndv_device(attr->device)->port.ifindexes[attr->index], netdev->ifindex);
 	return set_gid(attr, &attr->gid);
 }
 

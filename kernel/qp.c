@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <net/netlink.h>
+#include <rdma/restrack.h>
+#include <uapi/rdma/rdma_netlink.h>
+
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
 
@@ -181,11 +185,49 @@ static int detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	return ndv_qp_detach_group(to_ndv_qp(ibqp)->engine, gid->raw);
 }
 
+static int put_details(struct sk_buff *message, struct ndv_qp *qp)
+{
+	u64 counts[NDV_TRAFFIC_COUNTS];
+	struct ndv_qp_attr attr;
+	struct ndv_qp_init init;
+	char text[160];
+	int err = 0;
+
+	ndv_qp_traffic(qp, counts);
+	for (int i = 0; i < NDV_TRAFFIC_COUNTS && !err; i++)
+		err = rdma_nl_put_driver_u64(
+			message, ndv_counter_name(NDV_COUNT_COMPLETED_REQUESTS + i), counts[i]);
+	ndv_qp_query(qp, &attr, &init);
+	snprintf(text, sizeof(text), "%pI6c", attr.path.dgid);
+	if (!err && attr.dest_qpn)
+		err = rdma_nl_put_driver_string(message, NDV_NETLINK_PEER_GID, text);
+	ndv_qp_describe_failure(qp, text, sizeof(text));
+	if (!err && text[0])
+		err = rdma_nl_put_driver_string(message, NDV_NETLINK_FAILURE, text);
+	return err;
+}
+
+/* What `ndv status` and `rdma resource show qp -dd` show. */
+static int fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp)
+{
+	struct nlattr *table = nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
+
+	if (!table)
+		return -EMSGSIZE;
+	if (put_details(message, to_ndv_qp(ibqp)->engine)) {
+		nla_nest_cancel(message, table);
+		return -EMSGSIZE;
+	}
+	nla_nest_end(message, table);
+	return 0;
+}
+
 const struct ib_device_ops ndv_ib_qp_ops = {
 	.attach_mcast = attach_mcast,
 	.create_qp = create_qp,
 	.destroy_qp = destroy_qp,
 	.detach_mcast = detach_mcast,
+	.fill_res_qp_entry = fill_res_qp_entry,
 	.modify_qp = modify_qp,
 	.query_qp = query_qp,
 	INIT_RDMA_OBJ_SIZE(ib_qp, ndv_ib_qp, ib),

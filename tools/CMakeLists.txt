@@ -1,10 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
-add_executable(ndv environment.cpp main.cpp run.cpp)
-target_compile_definitions(ndv PRIVATE NDV_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ndv PRIVATE ndv_sysfs CLI11::CLI11)
+add_executable(ndv
+  doctor.cpp environment.cpp fault.cpp inquiry.cpp installation.cpp kernel_devices.cpp main.cpp
+  run.cpp status.cpp status_text.cpp)
+target_compile_definitions(ndv PRIVATE
+  NDV_VERSION="${PROJECT_VERSION}"
+  NDV_RDMA_CORE_RELEASE=${NDV_RDMA_CORE_RELEASE}
+  NDV_PROVIDER_FILE="$<TARGET_FILE_NAME:ndverbs_provider>")
+target_link_libraries(ndv PRIVATE
+  ndv_device ndv_sysfs CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(ndv ndverbs-preload ndverbs-embedded ndverbs_provider)
-# Optimising CLI11 takes far longer than all the parsing that it will ever do.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g1")
+# Optimising CLI11 and the JSON library takes far longer than all that they will ever do here.
+target_compile_options(ndv PRIVATE -O0 -g1 -U_FORTIFY_SOURCE)
+set_target_properties(ndv PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

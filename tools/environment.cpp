@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "tools/environment.hpp"
 
-#include <unistd.h>
+#include <net/if.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
@@ -12,6 +13,8 @@
 #include "embedded/preload/interface.hpp"
 #include "embedded/uverbs/sysfs/device_tree.hpp"
 #include "embedded/uverbs/sysfs/tree_writer.hpp"
+#include "fabric/roster.hpp"
+#include "tools/installation.hpp"
 
 namespace ndv::tools {
 namespace {
@@ -24,18 +27,6 @@ constexpr const char* kProviderStem = "libndverbs";
 // LD_PRELOAD and RDMAV_DRIVERS have no way to quote their separators, nor the linker's '$'.
 bool can_be_listed(const std::string& path) {
   return path.find_first_of(" :;$") == std::string::npos;
-}
-
-fs::path library_directory() {
-  fs::path directory =
-      fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/ndverbs";
-  for (const char* library : {kPreloadLibrary, kStandInLibrary}) {
-    const fs::path path = directory / library;
-    if (::access(path.c_str(), R_OK) < 0) {
-      fabric::fail(errno, "cannot use " + path.string());
-    }
-  }
-  return directory;
 }
 
 // A name for `directory` that can be listed: its own, or that of a link in a fabric's directory.
@@ -91,7 +82,14 @@ void allow_address_sanitizer() {
 
 }  // namespace
 
-void enter_embedded_environment(const std::string& fabric_path) {
+void enter_embedded_environment(const std::string& fabric_path, const fabric::Shape& shape) {
+  if (!shape.netdev.empty() && ::if_nametoindex(shape.netdev.c_str()) == 0) {
+    fabric::fail(ENODEV, "cannot use netdev " + shape.netdev);
+  }
+  // Only a warning, since the command may bring a libibverbs of its own.
+  if (const auto mismatch = libibverbs_mismatch()) {
+    std::fprintf(stderr, "ndv: %s\n", mismatch->c_str());
+  }
   const fs::path installed = library_directory();
   const fabric::Directory fabric(fabric_path);
   const fs::path libraries = listable_name(installed, fabric);
@@ -103,7 +101,9 @@ void enter_embedded_environment(const std::string& fabric_path) {
   set_variable("LD_PRELOAD",
                with_library(variable("LD_PRELOAD"), " :", libraries / kPreloadLibrary));
   set_variable(fabric::kDirectoryVariable, fabric.path());
-  set_variable(kTreeVariable, sysfs::publish_tree(fabric, sysfs::GidTable()));
+  set_variable(kTreeVariable, sysfs::publish_tree(fabric, shape, sysfs::GidTable(shape),
+                                                  fabric::Roster(fabric).conditions().down_ports));
+  shape.to_environment();
   allow_address_sanitizer();
 }
 

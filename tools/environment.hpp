@@ -4,10 +4,12 @@
 
 #include <string>
 
+#include "fabric/shape.hpp"
+
 namespace ndv::tools {
 
 // Prepares the fabric at `fabric_path` and sets this process's variables, for its successor to
 // inherit. Throws an exception whose message is for the user.
-void enter_embedded_environment(const std::string& fabric_path);
+void enter_embedded_environment(const std::string& fabric_path, const fabric::Shape& shape);
 
 }  // namespace ndv::tools

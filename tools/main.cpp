@@ -6,59 +6,249 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 #include <string_view>
 
+#include "fabric/directory.hpp"
+#include "tools/doctor.hpp"
+#include "tools/fault.hpp"
+#include "tools/kernel_devices.hpp"
 #include "tools/run.hpp"
+#include "tools/status.hpp"
 
 namespace ndv::tools {
 namespace {
 
-constexpr const char* kRunUsage = "ndv run [OPTIONS] -- COMMAND [ARGUMENT...]";
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
 
 class RunFormatter : public CLI::Formatter {
  public:
   std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
-    return std::string("Usage: ") + kRunUsage + "\n";
+    return "Usage: ndv run [OPTIONS] -- COMMAND [ARGUMENT...]\n";
   }
 };
 
-void add_run(CLI::App& app, RunOptions& options) {
-  CLI::App* run = app.add_subcommand("run", "Run a command with the embedded device ndv0");
-  run->formatter(std::make_shared<RunFormatter>());
-  run->footer(
-      "The exit status is the command's. It is 127 if the command is not found, 126 if it\n"
-      "cannot be run, and 125 if ndv itself fails.");
-  run->add_option_function<std::string>(
-         "--fabric", [&options](const std::string& path) { options.fabric = path; },
-         "The directory that connects processes (default: $NDV_FABRIC, or one for each user)")
+class CommandLine {
+ public:
+  CommandLine();
+  int parse_and_run(int argc, char** argv);
+
+ private:
+  CLI::App* add_command(CLI::App& parent, const char* name, const char* purpose,
+                        const char* example, std::function<int()> action = {});
+  void add_fabric_option(CLI::App* command);
+  void add_run();
+  void add_status();
+  void add_link();
+  CLI::App* add_fault(CLI::App& parent, Fault fault, const char* name, const char* purpose,
+                      const char* example);
+  void add_faults();
+  void check_usage(bool has_separator);
+
+  CLI::App app_{"A software RDMA device", "ndv"};
+  std::map<const CLI::App*, std::function<int()>> actions_;
+  CLI::App* run_ = nullptr;
+  char** command_ = nullptr;
+
+  std::string fabric_ = fabric::default_path();
+  RunOptions run_options_;
+  std::string link_layer_;
+  StatusOptions status_options_;
+  FaultOptions fault_options_;
+  std::string device_ = "ndv0";
+  std::string netdev_;
+};
+
+CommandLine::CommandLine() {
+  app_.set_version_flag("--version", "ndv " NDV_VERSION);
+  app_.footer("Example: ndv run -- ibv_devinfo");
+  add_run();
+  add_status();
+  add_fabric_option(add_command(app_, "doctor", "Find out why no device shows", "ndv doctor",
+                                [this] { return examine_machine(fabric_) ? 0 : kFailure; }));
+  add_link();
+  add_faults();
+}
+
+CLI::App* CommandLine::add_command(CLI::App& parent, const char* name, const char* purpose,
+                                   const char* example, std::function<int()> action) {
+  parent.require_subcommand(0, 1);
+  CLI::App* command = parent.add_subcommand(name, purpose);
+  command->footer(std::string("Example: ") + example);
+  actions_[command] = std::move(action);
+  return command;
+}
+
+void CommandLine::add_fabric_option(CLI::App* command) {
+  command
+      ->add_option(
+          "--fabric", fabric_,
+          "The directory that connects processes (default: $NDV_FABRIC, or one for each user)")
       ->type_name("DIR");
 }
 
-int parse_and_run(int argc, char** argv) {
-  CLI::App app("A software RDMA device", "ndv");
-  app.set_version_flag("--version", "ndv " NDV_VERSION);
-  app.require_subcommand(0, 1);
-  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
-    return std::string("ndv: ") + error.what() + "\nUsage: " + kRunUsage + "\n";
-  });
-  RunOptions options;
-  add_run(app, options);
+void CommandLine::add_run() {
+  run_ =
+      add_command(app_, "run", "Run a command with the embedded device ndv0",
+                  "ndv run --capture traffic.pcap -- ibv_rc_pingpong -g 0\n\n"
+                  "The exit status is the command's. It is 127 if the command is not found, 126 if "
+                  "it\ncannot be run, and 125 if ndv itself fails.",
+                  [this] {
+                    run_options_.fabric = fabric_;
+                    return run(run_options_, command_);
+                  });
+  run_->formatter(std::make_shared<RunFormatter>());
+  fabric::Shape& shape = run_options_.shape = fabric::Shape::from_environment();
+  add_fabric_option(run_);
+  run_->add_option("--netdev", shape.netdev, "Reach other hosts with RoCEv2 on this netdev")
+      ->type_name("IF");
+  run_->add_option("--link-layer", link_layer_, "The kind of port (default: ethernet)")
+      ->check(CLI::IsMember({"ethernet", "ib"}))
+      ->each([&shape](const std::string& kind) { shape.infiniband = kind == "ib"; });
+  run_->add_option("--devices", shape.devices, "How many devices there are (default: 1)")
+      ->check(CLI::Range(1U, fabric::kMaxDevices));
+  run_->add_option("--ports", shape.ports, "How many ports each has (default: 1)")
+      ->check(CLI::Range(1U, fabric::kMaxPorts));
+  run_->add_option_function<std::string>(
+          "--capture",
+          [this](const std::string& file) {
+            if (file.empty()) {
+              throw CLI::ValidationError("--capture", "the name is empty");
+            }
+            run_options_.shape.capture = std::filesystem::absolute(file);
+            run_options_.starts_capture = true;
+          },
+          "Write the traffic to a pcap file, as RoCEv2")
+      ->type_name("FILE");
+}
 
-  // The parser never sees the command, since it would give some arguments a meaning.
-  char** const end = argv + argc;
-  char** const separator = std::find(argv, end, std::string_view("--"));
+void CommandLine::add_status() {
+  CLI::App* status =
+      add_command(app_, "status", "Show devices, processes, QPs, regions and counters",
+                  "ndv status --watch", [this] {
+                    status_options_.fabric = fabric_;
+                    show_status(status_options_);
+                    return 0;
+                  });
+  add_fabric_option(status);
+  status->add_flag("--json", status_options_.json, "Print JSON");
+  status->add_flag("--watch", status_options_.watch, "Repeat every second");
+}
+
+void CommandLine::add_link() {
+  const char* example = "ndv link add ndv0 --netdev eth0";
+  CLI::App* link = add_command(app_, "link", "Add or delete a kernel device", example);
+  CLI::App* add = add_command(*link, "add", "Add a kernel device on a netdev", example, [this] {
+    tools::add_link(device_, netdev_);
+    return 0;
+  });
+  add->add_option("name", device_, "The new device's name")->required();
+  add->add_option("netdev,--netdev", netdev_, "An Ethernet netdev")->type_name("IF")->required();
+  CLI::App* del = add_command(*link, "del", "Delete a kernel device", "ndv link del ndv0", [this] {
+    delete_link(device_);
+    return 0;
+  });
+  del->add_option("name", device_, "The device's name")->required();
+}
+
+CLI::App* CommandLine::add_fault(CLI::App& parent, Fault fault, const char* name,
+                                 const char* purpose, const char* example) {
+  CLI::App* command = add_command(parent, name, purpose, example, [this, fault] {
+    fault_options_.fabric = fabric_;
+    fault_options_.fault = fault;
+    fault_options_.port.device = device_.back() - '0';
+    inject(fault_options_);
+    return 0;
+  });
+  add_fabric_option(command);
+  if (fault == Fault::kPortDown || fault == Fault::kPortUp || fault == Fault::kRemove) {
+    std::vector<std::string> names;
+    for (unsigned device = 0; device < fabric::kMaxDevices; ++device) {
+      names.push_back(fabric::device_name(device));
+    }
+    command->add_option("--device", device_, "The device (default: ndv0)")
+        ->check(CLI::IsMember(names));
+  }
+  if (fault == Fault::kPortDown || fault == Fault::kPortUp) {
+    command->add_option("--port", fault_options_.port.number, "Its port (default: 1)")
+        ->check(CLI::Range(1U, fabric::kMaxPorts));
+  }
+  if (fault == Fault::kQpError || fault == Fault::kDrop) {
+    command->add_option("--seed", fault_options_.seed, "For the random choices (default: 1)");
+  }
+  return command;
+}
+
+void CommandLine::add_faults() {
+  constexpr uint32_t kLongestDelay = 60'000'000;
+  CLI::App& faults = *add_command(app_, "fault", "Inject a fault into a live embedded fabric",
+                                  "ndv fault port-down");
+  add_fabric_option(&faults);
+  add_fault(faults, Fault::kPortDown, "port-down", "Take a port down",
+            "ndv fault port-down --port 2");
+  add_fault(faults, Fault::kPortUp, "port-up", "Bring it up again", "ndv fault port-up --port 2");
+  add_fault(faults, Fault::kRemove, "remove",
+            "Remove a device from the processes that have it open",
+            "ndv fault remove --device ndv1");
+  add_fault(faults, Fault::kQpError, "qp-error", "Put a QP in the error state",
+            "ndv fault qp-error --qp 0x402")
+      ->add_option_function<uint32_t>(
+          "--qp", [this](uint32_t number) { fault_options_.qp = number; },
+          "Its number (default: any that is in use)");
+  add_fault(faults, Fault::kDrop, "drop", "Lose frames at random", "ndv fault drop 5 --seed 7")
+      ->add_option("percent", fault_options_.percent, "How many; 0 ends the fault")
+      ->check(CLI::Range(0.0, 100.0))
+      ->required();
+  add_fault(faults, Fault::kDelay, "delay", "Hold each request back", "ndv fault delay 500")
+      ->add_option("microseconds", fault_options_.microseconds, "How long; 0 ends the fault")
+      ->check(CLI::Range(0U, kLongestDelay))
+      ->required();
+}
+
+void CommandLine::check_usage(bool has_separator) {
+  if (!run_->parsed()) {
+    if (has_separator) {
+      throw CLI::ValidationError("--", "only ndv run takes a command");
+    }
+    return;
+  }
+  if (!has_separator || *command_ == nullptr) {
+    throw CLI::RequiredError("a command after --");
+  }
   try {
-    app.parse(static_cast<int>(separator - argv), argv);
-    if (app.get_subcommands().empty()) {
+    run_options_.shape.check();
+  } catch (const std::system_error& error) {
+    throw CLI::ValidationError(error.what());
+  }
+}
+
+int CommandLine::parse_and_run(int argc, char** argv) {
+  // The parser never sees the command, since it would give some arguments a meaning.
+  char** const separator = std::find(argv, argv + argc, std::string_view("--"));
+  command_ = separator + 1;
+  const CLI::App* chosen = &app_;
+  try {
+    app_.parse(static_cast<int>(separator - argv), argv);
+    while (!chosen->get_subcommands().empty()) {
+      chosen = chosen->get_subcommands().front();
+    }
+    if (!actions_[chosen]) {
       throw CLI::RequiredError("a subcommand");
     }
-    if (end - separator < 2) {
-      throw CLI::RequiredError("a command after --");
-    }
+    check_usage(separator != argv + argc);
+  } catch (const CLI::Success& request) {
+    return app_.exit(request);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kOwnFailure;
+    std::fprintf(stderr, "ndv: %s (try --help)\n", error.what());
+    return kBadUsage;
   }
-  return run(options, separator + 1);
+  try {
+    return actions_[chosen]();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "ndv: %s\n", error.what());
+    return chosen == run_ ? kOwnFailure : kFailure;
+  }
 }
 
 }  // namespace
@@ -66,7 +256,7 @@ int parse_and_run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return ndv::tools::parse_and_run(argc, argv);
+    return ndv::tools::CommandLine().parse_and_run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "ndv: %s\n", error.what());
     return ndv::tools::kOwnFailure;

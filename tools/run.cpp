@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "fabric/directory.hpp"
+#include "embedded/device/capture.hpp"
 #include "tools/environment.hpp"
 
 namespace ndv::tools {
@@ -19,7 +19,10 @@ constexpr int kNotFound = 127;
 }  // namespace
 
 int run(const RunOptions& options, char** command) {
-  enter_embedded_environment(options.fabric ? *options.fabric : fabric::default_path());
+  enter_embedded_environment(options.fabric, options.shape);
+  if (options.starts_capture) {
+    device::Capture::start(options.shape.capture);
+  }
   ::execvp(command[0], command);
   const int error = errno;
   std::fprintf(stderr, "ndv: cannot run %s: %s\n", command[0], std::strerror(error));

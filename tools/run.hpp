@@ -2,16 +2,20 @@
 // ndv run
 #pragma once
 
-#include <optional>
 #include <string>
+
+#include "fabric/shape.hpp"
 
 namespace ndv::tools {
 
 // The exit status for a failure of ndv itself, as for env(1). Those below it are the command's.
 inline constexpr int kOwnFailure = 125;
 
+// What is not given is as in an outer run, if there is one.
 struct RunOptions {
-  std::optional<std::string> fabric;
+  std::string fabric;
+  fabric::Shape shape;
+  bool starts_capture = false;
 };
 
 // Becomes `command`, whose arguments end with a null pointer. So signals and the exit status need

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 add_library(ndv_device STATIC
-  agenda.cpp board.cpp device.cpp mapping.cpp peer.cpp placer.cpp progress.cpp ring.cpp
-  shared_link.cpp sleeper.cpp support.cpp switchboard.cpp)
+  agenda.cpp board.cpp capture.cpp device.cpp mapping.cpp peer.cpp placer.cpp progress.cpp ring.cpp
+  shared_link.cpp sleeper.cpp support.cpp switchboard.cpp
+  ../wire/receiver.cpp ../wire/sender.cpp ../wire/steering.cpp ../wire/wire.cpp)
 target_link_libraries(ndv_device PUBLIC ndv_engine ndv_fabric Threads::Threads)

@@ -28,8 +28,6 @@ class Agenda {
   int alarm() const { return alarm_.get(); }
   void expire();
 
-  void abandon() { alarm_.reset(); }
-
  private:
   static constexpr u64 kNever = UINT64_MAX;
 

@@ -51,17 +51,18 @@ std::optional<u64> find_exposed(const BoardLayout& board, const ndv_frame_header
   return region.address + offset;
 }
 
-Board::Board()
+Board::Board(u64 capture)
     : file_(make_shared_file("ndverbs-board", sizeof(BoardLayout))),
       memory_(file_, sizeof(BoardLayout), PROT_READ | PROT_WRITE),
       guard_(1, random_address()) {
   layout().guard = reinterpret_cast<uintptr_t>(guard_.as<u8>());
+  layout().capture = capture;
 }
 
 // The QPs of a block that gets no page are reached through the rings.
 void Board::add_block(u32 block) {
   const u32 page = ++pages_;
-  if (page <= BoardLayout::kPages) {
+  if (page <= BoardLayout::kPages && layout().capture == 0) {
     ndv_store(&layout().page_of_block[block], static_cast<u8>(page));
   }
 }

@@ -34,6 +34,7 @@ struct BoardLayout {
   alignas(kWriterSpacing) u64 attention;
   // A writable byte at a random address, which no other program is likely to have mapped.
   alignas(kWriterSpacing) u64 guard;
+  u64 capture;  // tells the files apart in which processes record their frames; 0 for none
   std::array<u8, fabric::kBlocks> page_of_block;  // from 1; 0 for a block without one
   alignas(8) std::array<std::array<u64, NDV_QPN_BLOCK>, kPages> qps;
   std::array<ExposedRegion, NDV_KEY_SLOTS> regions;
@@ -45,10 +46,10 @@ std::optional<u64> find_exposed(const BoardLayout& board, const ndv_frame_header
 // The owner's side.
 class Board {
  public:
-  Board();
+  // A process that captures exposes nothing, so that all its traffic comes as frames.
+  explicit Board(u64 capture = 0);
 
   int file() const { return file_.get(); }
-  void abandon() { file_.reset(); }
 
   void set_attention(u64 value) { ndv_store(&layout().attention, value); }
 

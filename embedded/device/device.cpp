@@ -1,23 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/device/device.hpp"
 
-#include <algorithm>
+#include <optional>
 
 #include "abi/direct.h"
+#include "embedded/device/capture.hpp"
+#include "embedded/device/faults.hpp"
 #include "embedded/device/progress.hpp"
+#include "engine/grh.h"
 
 namespace ndv {
 namespace {
 
 // Large enough that a directly placed message of 1 MiB takes one system call.
 constexpr u32 kBudget = 2 * 1024 * 1024;
-
-// IPv6 multicast, or an IPv4 multicast address mapped into IPv6.
-bool is_multicast(const u8* gid) {
-  constexpr std::array<u8, 12> kMappedPrefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  return gid[0] == 0xff || (std::equal(kMappedPrefix.begin(), kMappedPrefix.end(), gid) &&
-                            (gid[kMappedPrefix.size()] & 0xf0) == 0xe0);
-}
 
 template <typename Action>
 int errno_of(Action action) noexcept {
@@ -41,32 +37,49 @@ fabric::Group group_at(const u8* mgid) {
 // The parts of the device, and the engine's view of them.
 class Device::Host {
  public:
-  Host(const fabric::Directory& directory, const DeviceServices& services)
-      : is_local_gid(services.is_local_gid), ops(make_ops(services)), membership(directory) {
-    const ndv_device_config config{&ops, this, static_cast<u32>(::getpagesize()), kBudget};
+  Host(const fabric::Directory& directory, const fabric::Shape& chosen, DeviceServices given)
+      : shape(chosen),
+        services(std::move(given)),
+        ops(make_ops(services)),
+        capture(shape.capture.empty() ? std::nullopt
+                                      : std::optional<device::Capture>(shape.capture)),
+        membership(directory) {
+    const ndv_device_config config{&ops, this, static_cast<u32>(::getpagesize()), kBudget,
+                                   static_cast<u8>(shape.ports)};
     ndv_device* made = nullptr;
     if (const int error = ndv_device_create(&config, &made)) {
       fabric::fail(-error, "cannot create the device");
     }
     engine.reset(made);
-    progress.start(made);
+    if (!shape.netdev.empty()) {
+      wire = std::make_unique<wire::Wire>(shape.netdev, made, membership, switchboard, link,
+                                          services.is_local_address, [this] { sleeper.wake(); });
+      sleeper.watch(wire->fd());
+      link.set_wire(wire.get());
+    }
+    progress.start(made, wire.get());
   }
   ~Host() { progress.stop(); }
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
 
   static const ndv_direct_calls kDirectCalls;
+  static const ndv_tap kTap;
 
   bool abandoned = false;
-  bool (*is_local_gid)(const u8* gid);
+  const fabric::Shape shape;
+  const DeviceServices services;
   const ndv_host_ops ops;
+  const std::optional<device::Capture> capture;
+  device::Faults faults;
   fabric::Membership membership;
-  device::Board board;
+  device::Board board{capture ? capture->id() : 0};
   device::Sleeper sleeper;
   device::Switchboard switchboard{membership, board, sleeper};
   device::SharedLink link{switchboard};
   device::Progress progress{board, sleeper, switchboard, link};
   std::unique_ptr<ndv_device, void (*)(ndv_device*)> engine{nullptr, ndv_device_destroy};
+  std::unique_ptr<wire::Wire> wire;
 
  private:
   static Host& of(void* host) { return *static_cast<Host*>(host); }
@@ -77,24 +90,79 @@ class Device::Host {
   static const ndv_exposure_ops kExposure;
 
   u32 claim_qpns();
+  void join(const u8* mgid);
+  void leave(const u8* mgid);
+  bool has_port(std::optional<fabric::PortId> port) const { return port && shape.has(*port); }
   ndv_link* route(const ndv_path& path, u32 qpn);
+  void observe(const ndv_frame& frame, u32 mtu, bool arriving);
 };
 
 u32 Device::Host::claim_qpns() {
   const u32 block = membership.claim_block();
   board.add_block(block);
+  if (wire) {
+    wire->attract_block(block);
+  }
   return block * NDV_QPN_BLOCK;
 }
 
-ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
-  if (is_multicast(path.dgid)) {
-    return &link;
+void Device::Host::join(const u8* mgid) {
+  membership.join(group_at(mgid));
+  try {
+    if (wire) {
+      wire->join(device::gid_at(mgid));
+    }
+  } catch (const std::exception&) {
+    membership.leave(group_at(mgid));
+    throw;
   }
-  if (!is_local_gid(path.dgid)) {
-    return nullptr;
+}
+
+void Device::Host::leave(const u8* mgid) {
+  if (wire) {
+    wire->leave(device::gid_at(mgid));
+  }
+  membership.leave(group_at(mgid));
+}
+
+ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
+  if (ndv_gid_is_multicast(path.dgid)) {
+    return wire ? static_cast<ndv_link*>(wire.get()) : &link;
+  }
+  const fabric::Gid gid = device::gid_at(path.dgid);
+  const bool is_port = has_port(fabric::PortId::with_gid(gid));
+  if (shape.infiniband) {
+    if (!is_port || fabric::PortId::with_lid(path.dlid) != fabric::PortId::with_gid(gid)) {
+      return nullptr;
+    }
+  } else if (!is_port && !services.is_local_address(gid)) {
+    if (wire || !services.is_in_fabric(gid)) {
+      return wire.get();
+    }
   }
   return membership.owns(device::block_of(qpn)) ? ndv_loopback_link(engine.get()) : &link;
 }
+
+// A frame between two processes that share the capture is recorded by its sender.
+void Device::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
+  if (!capture) {
+    return;
+  }
+  device::Peer* sender = arriving ? switchboard.peer_for(frame.header.src_qpn) : nullptr;
+  if (sender == nullptr || !sender->captures_to(capture->id())) {
+    capture->add(frame, mtu);
+  }
+}
+
+const ndv_tap Device::Host::kTap = {
+    .allows =
+        [](void* host, void* qp_owner, u8 port, bool arriving) {
+          return of(host).faults.allows({of(host).services.device_of(qp_owner), port}, arriving);
+        },
+    .observe = [](void* host, const ndv_frame* frame, u32 mtu,
+                  bool arriving) { of(host).observe(*frame, mtu, arriving); },
+    .delay = [](void* host) { return of(host).faults.delay(); },
+};
 
 ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
   return {
@@ -104,11 +172,9 @@ ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
       .destroy_io_page = services.destroy_io_page,
       .claim_qpns = [](void* host,
                        u32* first) { return errno_of([&] { *first = of(host).claim_qpns(); }); },
-      .join_group =
-          [](void* host, const u8* mgid) {
-            return errno_of([&] { of(host).membership.join(group_at(mgid)); });
-          },
-      .leave_group = [](void* host, const u8* mgid) { of(host).membership.leave(group_at(mgid)); },
+      .join_group = [](void* host,
+                       const u8* mgid) { return errno_of([&] { of(host).join(mgid); }); },
+      .leave_group = [](void* host, const u8* mgid) { of(host).leave(mgid); },
       .now = [](void*) { return device::now(); },
       .schedule = [](void* host, void*, u32 qpn) noexcept { of(host).progress.schedule(qpn); },
       .set_timer = [](void* host, void*, u32 qpn,
@@ -149,13 +215,34 @@ const ndv_direct_calls Device::Host::kDirectCalls = {
         },
 };
 
-Device::Device(const fabric::Directory& directory, const DeviceServices& services)
-    : host_(std::make_unique<Host>(directory, services)) {}
+Device::Device(const fabric::Directory& directory, const fabric::Shape& shape,
+               DeviceServices services)
+    : host_(std::make_unique<Host>(directory, shape, std::move(services))) {}
 
 Device::~Device() = default;
 
 ndv_device* Device::engine() const {
   return host_->engine.get();
+}
+
+const fabric::Membership& Device::membership() const {
+  return host_->membership;
+}
+
+wire::MadPort* Device::mad_port() const {
+  return host_->wire.get();
+}
+
+void Device::set_conditions(const fabric::Conditions& conditions) {
+  host_->faults.set(conditions, host_->membership.self().seat);
+  ndv_device_set_tap(engine(), conditions.has_fault() || host_->capture ? &Host::kTap : nullptr);
+}
+
+void Device::capture_mad(const ndv_path& path, wire::Mad mad) const {
+  if (host_->capture) {
+    ndv_span span{};
+    host_->capture->add(wire::frame_of_mad(path, mad, span), wire::kMadSize);
+  }
 }
 
 void Device::offer_direct_calls(const Caller& caller, ndv_context_response& response) {
@@ -182,11 +269,6 @@ void Device::after_fork_in_parent() {
 
 void Device::abandon_in_child() {
   host_->abandoned = true;
-  host_->progress.abandon();
-  host_->switchboard.abandon();
-  host_->sleeper.abandon();
-  host_->board.abandon();
-  host_->membership.abandon();
 }
 
 }  // namespace ndv

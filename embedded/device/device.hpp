@@ -1,11 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The device of one process: an engine, its link to the fabric, and what keeps both moving.
+// The device of one process: an engine, its links, and what keeps them moving. It serves all the
+// devices and ports of the process's shape.
 #pragma once
 
+#include <functional>
 #include <memory>
 
+#include "embedded/wire/mad_port.hpp"
 #include "engine/engine.h"
-#include "fabric/directory.hpp"
+#include "engine/link.h"
+#include "fabric/membership.hpp"
+#include "fabric/roster.hpp"
+#include "fabric/shape.hpp"
 
 namespace ndv {
 
@@ -17,8 +23,10 @@ struct DeviceServices {
   int (*pin)(void* context_owner, u64 address, u32 length, ndv_pin* pin);
   int (*create_io_page)(void* context_owner, u64 mmap_offset, ndv_pin* page);
   void (*destroy_io_page)(void* context_owner, ndv_pin* page);
-  // Called with engine locks held, from any thread.
-  bool (*is_local_gid)(const u8* gid);
+  // These are called with engine locks held, from any thread.
+  unsigned (*device_of)(void* qp_owner);
+  std::function<bool(const fabric::Gid& gid)> is_local_address;
+  std::function<bool(const fabric::Gid& gid)> is_in_fabric;  // in another network namespace
 };
 
 class Device {
@@ -30,13 +38,20 @@ class Device {
   };
 
   // Joins the fabric and starts the helper thread. Throws std::system_error.
-  Device(const fabric::Directory& directory, const DeviceServices& services);
+  Device(const fabric::Directory& directory, const fabric::Shape& shape, DeviceServices services);
   // Only once the engine's contexts are gone. A process may also exit without it.
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
   ndv_device* engine() const;
+  const fabric::Membership& membership() const;
+  // Null without a netdev.
+  wire::MadPort* mad_port() const;
+
+  void set_conditions(const fabric::Conditions& conditions);
+  // Adds a management datagram to the capture, if there is one.
+  void capture_mad(const ndv_path& path, wire::Mad mad) const;
 
   // Fills direct_calls and direct_context.
   static void offer_direct_calls(const Caller& caller, ndv_context_response& response);
@@ -44,9 +59,8 @@ class Device {
   // ndv_doorbell(), for the doorbell command.
   int doorbell(ndv_context* context, u32 qpn);
 
-  // The three fork handlers. The child's closes its copies of the descriptors; it inherits no
-  // shared mapping. From then on direct calls do nothing there, and the object must be neither
-  // used nor destroyed. The child may make a new one.
+  // The three fork handlers. The child inherits no shared mapping. Direct calls do nothing there,
+  // and the object must be neither used nor destroyed. The child may make a new one.
   void before_fork();
   void after_fork_in_parent();
   void abandon_in_child();

@@ -87,11 +87,6 @@ bool Peer::retire() {
   return true;
 }
 
-void Peer::abandon() {
-  outgoing_.reset();
-  incoming_.reset();
-}
-
 // A link that is down takes everything.
 bool Peer::has_room_for(const ndv_frame& frame) {
   if (!live_) {
@@ -122,6 +117,19 @@ u32 Peer::put(const ndv_frame& frame) {
   unconfirmed_.store(true, std::memory_order_relaxed);
   notify();
   return ticket;
+}
+
+void Peer::forward(const ndv_frame& frame) {
+  const std::lock_guard guard(lock_);
+  if (live_ && writer_.has_room_for_any()) {
+    writer_.put(frame, true);
+    notify();
+  }
+}
+
+bool Peer::captures_to(u64 capture) {
+  const std::lock_guard guard(lock_);
+  return is_attached() && board_.as<BoardLayout>()->capture == capture;
 }
 
 void Peer::notify() {
@@ -228,7 +236,7 @@ void Peer::prod_if_stalled() {
   }
 }
 
-unsigned Peer::receive(ndv_device* device, ndv_link* link) {
+unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
   if (!try_begin_reading()) {
     return 0;
   }
@@ -239,7 +247,9 @@ unsigned Peer::receive(ndv_device* device, ndv_link* link) {
       fail();
       break;
     }
-    ndv_receive(device, link, &arrival.frame);
+    if (ndv_link* way = (arrival.slot.flags & kFromWire) != 0 ? wire : link) {
+      ndv_receive(device, way, &arrival.frame);
+    }
     reader_.release();
   }
   end_reading();

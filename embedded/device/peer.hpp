@@ -38,8 +38,6 @@ class alignas(kWriterSpacing) Peer {
   void close();
   // Frees a closed link's memory, if nothing is left to do.
   bool retire();
-  // In a forked child.
-  void abandon();
 
   bool is_attached() const { return attention_ != nullptr; }
   std::array<int, 2> sockets() const { return {outgoing_.get(), incoming_.get()}; }
@@ -55,6 +53,10 @@ class alignas(kWriterSpacing) Peer {
 
   // The rest lock for themselves.
 
+  // Passes on a packet that was meant for the peer. It is lost if there is no room.
+  void forward(const ndv_frame& frame);
+  // Whether the peer writes its frames to the capture with this id.
+  bool captures_to(u64 capture);
   // A QP whose turn it is, if there is room for it.
   std::optional<u32> next_waiter();
   bool has_waiters() const { return has_waiters_.load(std::memory_order_relaxed); }
@@ -65,7 +67,7 @@ class alignas(kWriterSpacing) Peer {
 
   bool has_frame() const { return reader_.has_frame() && !failed_.load(std::memory_order_relaxed); }
   // Hands frames to the engine, unless another thread is doing so. Returns how many.
-  unsigned receive(ndv_device* device, ndv_link* link);
+  unsigned receive(ndv_device* device, ndv_link* link, ndv_link* wire);
 
   Placer& placer() { return placer_; }
   // Waits for the peer to leave this process's memory, or to die.

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/device/progress.hpp"
 
-#include <csignal>
-
 #include "engine/engine.h"
 
 namespace ndv::device {
@@ -15,22 +13,6 @@ constexpr unsigned kIdlePollsPerCheck = 256;
 // An application that sleeps on events polls a little after each arming, and then blocks.
 constexpr u64 kWorkToOutliveArming = 64;
 
-// A new thread inherits the mask, and so never sees a signal that is meant for the application.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &former_);
-  }
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &former_, nullptr); }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-
- private:
-  sigset_t former_{};
-};
-
 }  // namespace
 
 Progress::Progress(Board& board, Sleeper& sleeper, Switchboard& switchboard, SharedLink& link)
@@ -39,10 +21,10 @@ Progress::Progress(Board& board, Sleeper& sleeper, Switchboard& switchboard, Sha
   ask_for_nudges();
 }
 
-void Progress::start(ndv_device* device) {
+void Progress::start(ndv_device* device, wire::Wire* wire) {
   device_ = device;
-  const SignalsBlocked blocked;
-  helper_ = std::thread(&Progress::run_helper, this);
+  wire_ = wire;
+  helper_ = start_thread("ndverbs", [this] { run_helper(); });
 }
 
 void Progress::stop() {
@@ -67,6 +49,9 @@ unsigned Progress::work() {
 
 void Progress::poll() {
   static thread_local unsigned idle_polls = 0;
+  if (ndv_unlikely(wire_ != nullptr)) {
+    wire_->poll();
+  }
   if (const unsigned count = work()) {
     credit(count);
     idle_polls = 0;
@@ -105,10 +90,11 @@ void Progress::ask_for_nudges() {
 }
 
 void Progress::run_helper() {
-  ::pthread_setname_np(::pthread_self(), "ndverbs");
   const auto on_ready = [this](int fd) {
     if (fd == agenda_.alarm()) {
       agenda_.expire();
+    } else if (wire_ != nullptr && fd == wire_->fd()) {
+      wire_->serve();
     } else {
       switchboard_.handle(fd);
     }
@@ -116,7 +102,8 @@ void Progress::run_helper() {
   for (int timeout = Sleeper::kForever; !stopping_;) {
     const bool woken = sleeper_.sleep(timeout, on_ready);
     timeout = help(woken || timeout == 0);
-    if (switchboard_.tend() && timeout == Sleeper::kForever) {
+    const bool wire_is_unsettled = wire_ != nullptr && wire_->tend();
+    if ((switchboard_.tend() || wire_is_unsettled) && timeout == Sleeper::kForever) {
       timeout = kTickMilliseconds;
     }
   }

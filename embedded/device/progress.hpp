@@ -11,6 +11,7 @@
 
 #include "embedded/device/agenda.hpp"
 #include "embedded/device/shared_link.hpp"
+#include "embedded/wire/wire.hpp"
 
 namespace ndv::device {
 
@@ -18,9 +19,9 @@ class Progress {
  public:
   Progress(Board& board, Sleeper& sleeper, Switchboard& switchboard, SharedLink& link);
 
-  void start(ndv_device* device);
+  // The helper always listens to a wire, whose senders cannot tell whether anybody polls.
+  void start(ndv_device* device, wire::Wire* wire);
   void stop();
-  void abandon() { agenda_.abandon(); }
 
   // From the application's threads.
   void posted() { credit(link_.serve(device_)); }
@@ -52,6 +53,7 @@ class Progress {
   Switchboard& switchboard_;
   SharedLink& link_;
   ndv_device* device_ = nullptr;
+  wire::Wire* wire_ = nullptr;
   std::atomic<u64> polled_ = 0;  // the work that the application has done
   Agenda agenda_;
 

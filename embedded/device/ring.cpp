@@ -99,12 +99,12 @@ void RingWriter::refresh() {
   bulk_consumed_ = bulk;
 }
 
-u32 RingWriter::put(const ndv_frame& frame) {
+u32 RingWriter::put(const ndv_frame& frame, bool from_wire) {
   // The reader is spinning on the slot's line, so the slot is made here and stored in one burst.
-  Slot made{0, is_new_path(frame), frame.header};
-  u8* bulk = advance_bulk(layout(), bulk_size_, bulk_produced_,
-                          bulk_bytes(frame.header, made.new_path != 0));
-  if (made.new_path != 0) {
+  const bool new_path = from_wire || is_new_path(frame);
+  Slot made{0, (new_path ? kNewPath : 0U) | (from_wire ? kFromWire : 0U), frame.header};
+  u8* bulk = advance_bulk(layout(), bulk_size_, bulk_produced_, bulk_bytes(frame.header, new_path));
+  if (new_path) {
     path_ = *frame.path;
     std::memcpy(bulk, &path_, sizeof(path_));
     bulk += kLineSize;
@@ -113,7 +113,7 @@ u32 RingWriter::put(const ndv_frame& frame) {
     ndv_payload_read(&frame.payload, fits_inline(frame.header) ? inline_payload(made) : bulk);
   }
   Slot& slot = layout()->slots[produced_ % kSlots];
-  slot.new_path = made.new_path;
+  slot.flags = made.flags;
   slot.header = made.header;
   ndv_store_release(&slot.stamp, stamp_for(produced_));
   return static_cast<u32>(++produced_);
@@ -155,12 +155,12 @@ bool RingReader::take(Arrival& arrival) {
   // Keeps the compiler from reading the ring again in place of the copy.
   ndv_compiler_barrier();
   const u32 size = payload_size(slot.header);
-  if (size > kMaxFramePayload || slot.new_path > 1) {
+  if (size > kMaxFramePayload || (slot.flags & ~kSlotFlags) != 0) {
     return false;
   }
   const u8* bulk = advance_bulk(layout(), bulk_size(), bulk_position_,
-                                bulk_bytes(slot.header, slot.new_path != 0));
-  if (slot.new_path != 0) {
+                                bulk_bytes(slot.header, (slot.flags & kNewPath) != 0));
+  if ((slot.flags & kNewPath) != 0) {
     std::memcpy(&path_, bulk, sizeof(path_));
     bulk += kLineSize;
   }

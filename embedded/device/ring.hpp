@@ -30,9 +30,15 @@ inline bool is_answer(const ndv_frame_header& header) {
   return header.op >= NDV_FRAME_ACK;
 }
 
+enum SlotFlag : u32 {
+  kNewPath = 1 << 0,   // the bulk area has this frame's path; otherwise that of the last one holds
+  kFromWire = 1 << 1,  // the writer received it, and is only passing it on
+  kSlotFlags = kNewPath | kFromWire,
+};
+
 struct alignas(kLineSize) Slot {
-  u32 stamp;     // the number of the pass through the ring, from 1; stored last
-  u32 new_path;  // the bulk area has this datagram's path; otherwise that of the last one holds
+  u32 stamp;  // the number of the pass through the ring, from 1; stored last
+  u32 flags;
   ndv_frame_header header;  // a small payload lies over the fields that the operation leaves out
 };
 static_assert(sizeof(Slot) == kLineSize);
@@ -65,8 +71,9 @@ class RingWriter {
 
   bool has_room_for(const ndv_frame& frame);
   bool has_room_for_any();
-  // Only after has_room_for(). Returns the frame's ticket.
-  u32 put(const ndv_frame& frame);
+  // Only after has_room_for(), or for a frame from the wire, has_room_for_any(). Returns its
+  // ticket.
+  u32 put(const ndv_frame& frame, bool from_wire = false);
 
   // Reads the reader's position, which costs both sides a cache miss.
   void refresh();

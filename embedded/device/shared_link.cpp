@@ -70,6 +70,7 @@ const ndv_link_ops SharedLink::kOps = {
           Peer* peer = switchboard.linked_peer(frame->header.dest_qpn);
           return peer != nullptr && peer->placer().place(*frame);
         },
+    .flush = nullptr,
 };
 
 SharedLink::SharedLink(Switchboard& switchboard)

@@ -10,13 +10,16 @@ class SharedLink : public ndv_link {
  public:
   explicit SharedLink(Switchboard& switchboard);
 
+  // The link by which the packets count that peers pass on.
+  void set_wire(ndv_link* wire) { wire_ = wire; }
+
   // Hands the engine a turn's worth of what has come, and of the QPs that now have room. Returns
   // how much there was.
   unsigned serve(ndv_device* device) {
     unsigned count = 0;
     for (const auto& peer : switchboard_.peers()) {
       if (peer->has_frame()) {
-        count += peer->receive(device, this);
+        count += peer->receive(device, this, wire_);
       }
       if (ndv_unlikely(peer->has_waiters())) {
         count += resume_waiters(*peer, device);
@@ -34,6 +37,7 @@ class SharedLink : public ndv_link {
   static unsigned resume_waiters(Peer& peer, ndv_device* device);
 
   Switchboard& switchboard_;
+  ndv_link* wire_ = nullptr;
   static const ndv_link_ops kOps;
 };
 

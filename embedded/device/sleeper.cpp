@@ -29,9 +29,4 @@ void Sleeper::wake() {
   ::eventfd_write(bell_.get(), 1);
 }
 
-void Sleeper::abandon() {
-  epoll_.reset();
-  bell_.reset();
-}
-
 }  // namespace ndv::device

@@ -35,8 +35,6 @@ class Sleeper {
     return count != 0;
   }
 
-  void abandon();
-
  private:
   fabric::Descriptor epoll_;
   fabric::Descriptor bell_;

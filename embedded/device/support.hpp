@@ -5,8 +5,12 @@
 #include <pthread.h>
 
 #include <cstddef>
+#include <cstring>
+#include <functional>
+#include <thread>
 
 #include "engine/host.h"
+#include "fabric/shape.hpp"
 
 namespace ndv::device {
 
@@ -17,6 +21,7 @@ inline constexpr size_t kWriterSpacing = 128;
 class Lock {
  public:
   void lock() { ndv_lock(&lock_); }
+  bool try_lock() { return ndv_compare_exchange(&lock_.word, 0, 1) == 0; }
   void unlock() { ndv_unlock(&lock_); }
 
  private:
@@ -34,6 +39,15 @@ class Uncancellable {
  private:
   int former_ = 0;
 };
+
+// Starts a thread that never sees a signal that is meant for the application.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+inline fabric::Gid gid_at(const u8* bytes) {
+  fabric::Gid gid;
+  std::memcpy(gid.data(), bytes, gid.size());
+  return gid;
+}
 
 inline constexpr u64 kNanosecondsPerSecond = 1'000'000'000;
 

@@ -139,6 +139,7 @@ void Switchboard::close_line(Line& line) {
   line.peer->close();
   line.ring.reset();
   line.state = Line::State::kClosed;
+  ++departures_;
   put_off();
 }
 
@@ -261,14 +262,6 @@ void Switchboard::answer(const Greeting& greeting, Peer::Incoming& incoming) {
     close_line(line);
   } else if (known == nullptr) {
     dial(line);
-  }
-}
-
-void Switchboard::abandon() {
-  callers_.clear();
-  for (Line& line : lines_) {
-    line.ring.reset();
-    line.peer->abandon();
   }
 }
 

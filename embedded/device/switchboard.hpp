@@ -49,6 +49,9 @@ class Switchboard {
   // In the order in which their locks are taken.
   std::vector<Peer*> peers_in(fabric::Group group);
 
+  // How many links have ended so far.
+  unsigned departures() const { return departures_; }
+
   // For the helper: one of the descriptors that this object watches is ready.
   void handle(int fd);
   // For the helper: does what had to be put off. True if some of it is still left.
@@ -57,7 +60,6 @@ class Switchboard {
   // The lock keeps the set of descriptors and mappings still during a fork.
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
-  void abandon();
 
  private:
   struct Line {
@@ -96,6 +98,7 @@ class Switchboard {
   std::array<std::unique_ptr<Peer>, fabric::kMaxMembers> peers_;
   std::array<std::atomic<Peer*>, fabric::kBlocks> routes_{};
   std::atomic<bool> has_chores_ = false;
+  std::atomic<unsigned> departures_ = 0;
 
   std::mutex mutex_;
   std::deque<Line> lines_;                   // one for each peer object

@@ -6,9 +6,11 @@
 #include <endian.h>
 #include <errno.h>
 #include <linux/types.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 typedef __u8 u8;
@@ -103,6 +105,7 @@ static inline void ndv_wake_all(ndv_waitqueue_t *queue)
 }
 
 #define ndv_allow_preemption() ((void)0)
+#define ndv_yield() sched_yield()
 
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
@@ -112,7 +115,17 @@ u32 ndv_crc32(u32 crc, const void *bytes, size_t length);
 /* Registered memory is the process's own, so it needs no pinning and no mapping. */
 struct ndv_memory {
 	u8 *start;
+	u8 *unmapped; /* NULL, or a byte for each page from that of @start: nonzero once it is gone
+		       */
 };
+
+bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length);
+
+static inline bool ndv_memory_is_revoked(const struct ndv_memory *memory, u64 offset, u64 length)
+{
+	return ndv_unlikely(ndv_load_acquire(&memory->unmapped)) &&
+	       ndv_memory_has_hole(memory, offset, length);
+}
 
 static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
 {

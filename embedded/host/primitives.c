@@ -61,6 +61,17 @@ void ndv_free(void *memory)
 	free(memory);
 }
 
+bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length)
+{
+	const u64 page_size = (u64)getpagesize();
+	const u64 start = (uintptr_t)memory->start % page_size + offset;
+
+	for (u64 page = start / page_size; page * page_size < start + length; page++)
+		if (ndv_load(&memory->unmapped[page]))
+			return true;
+	return false;
+}
+
 /* Keys here find bugs and keep no secret, so the clock will do where getrandom is filtered. */
 u32 ndv_random(void)
 {

@@ -5,7 +5,6 @@
 #include <linux/netlink.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -22,6 +21,26 @@ void announce_close(unsigned first, unsigned last) {
   if (const StandIn* stand_in = loaded_stand_in()) {
     stand_in->closing(first, last);
   }
+}
+
+// A program that closes every number in sight would otherwise pull the device's own from under it.
+int first_hidden(unsigned first, unsigned last) {
+  const StandIn* stand_in = loaded_stand_in();
+  return stand_in != nullptr ? stand_in->first_hidden(first, last) : -1;
+}
+
+bool is_hidden(int fd) {
+  return first_hidden(fd, fd) >= 0;
+}
+
+// Returns where the rest of the range starts, which has no hidden descriptor.
+unsigned close_between_hidden(unsigned first, unsigned last) {
+  for (int hidden = 0; (hidden = first_hidden(first, last)) >= 0; first = hidden + 1) {
+    for (int fd = static_cast<int>(first); fd < hidden; ++fd) {
+      NDV_NEXT(close)(fd);
+    }
+  }
+  return first;
 }
 
 // Duplicating onto a descriptor closes it, unless the call is going to fail or to do nothing.
@@ -45,23 +64,14 @@ int finish_fcntl(int fd, int command, int result) {
   return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? announce_copy(fd, result) : result;
 }
 
-template <typename Map>
-void* map_file(int fd, const MapRequest& request, Map map) {
-  const StandIn* stand_in = (request.flags & MAP_ANONYMOUS) == 0 ? owner_of(fd) : nullptr;
-  if (stand_in == nullptr) {
-    return map(request.address, request.length, request.protection, request.flags, fd,
-               request.offset);
-  }
-  void* mapping = nullptr;
-  return to_libc(stand_in->mmap(fd, request, mapping)) == 0 ? mapping : MAP_FAILED;
-}
-
 }  // namespace
 }  // namespace ndv::preload
 
 using ndv::preload::announce_close;
 using ndv::preload::announce_copy;
 using ndv::preload::announce_overwrite;
+using ndv::preload::close_between_hidden;
+using ndv::preload::is_hidden;
 using ndv::preload::owner_of;
 using ndv::preload::to_libc;
 
@@ -91,22 +101,18 @@ NDV_INTERCEPT ssize_t __read_chk(int fd, void* buffer, size_t size, size_t room)
                                                  : NDV_NEXT(__read_chk)(fd, buffer, size, room);
 }
 
+NDV_INTERCEPT ssize_t write(int fd, const void* buffer, size_t size) {
+  const ndv::StandIn* stand_in = owner_of(fd);
+  return stand_in != nullptr ? to_libc<ssize_t>(stand_in->write(fd, buffer, size))
+                             : NDV_NEXT(write)(fd, buffer, size);
+}
+
 // Requests that every file knows, such as FIONBIO, act on the real descriptor.
 NDV_INTERCEPT int ioctl(int fd, unsigned long request, ...) noexcept {
   NDV_TAKE_ARGUMENT(request);
   const ndv::StandIn* stand_in = _IOC_TYPE(request) == RDMA_IOCTL_MAGIC ? owner_of(fd) : nullptr;
   return stand_in != nullptr ? to_libc(stand_in->ioctl(fd, request, argument))
                              : NDV_NEXT(ioctl)(fd, request, argument);
-}
-
-NDV_INTERCEPT void* mmap(void* address, size_t length, int protection, int flags, int fd,
-                         off_t offset) noexcept {
-  return ndv::preload::map_file(fd, {address, length, protection, flags, offset}, NDV_NEXT(mmap));
-}
-
-NDV_INTERCEPT void* mmap64(void* address, size_t length, int protection, int flags, int fd,
-                           off64_t offset) noexcept {
-  return ndv::preload::map_file(fd, {address, length, protection, flags, offset}, NDV_NEXT(mmap64));
 }
 
 NDV_INTERCEPT int fcntl(int fd, int command, ...) {
@@ -124,11 +130,17 @@ NDV_INTERCEPT int dup(int fd) noexcept {
 }
 
 NDV_INTERCEPT int dup2(int fd, int target) noexcept {
+  if (is_hidden(target)) {
+    return ndv::preload::failure(EBUSY);
+  }
   announce_overwrite(fd, target);
   return announce_copy(fd, NDV_NEXT(dup2)(fd, target));
 }
 
 NDV_INTERCEPT int dup3(int fd, int target, int flags) noexcept {
+  if (is_hidden(target)) {
+    return ndv::preload::failure(EBUSY);
+  }
   if ((flags & ~O_CLOEXEC) == 0) {
     announce_overwrite(fd, target);
   }
@@ -138,18 +150,23 @@ NDV_INTERCEPT int dup3(int fd, int target, int flags) noexcept {
 // The stand-in forgets a number first: once it is closed, another thread may be given it.
 NDV_INTERCEPT int close(int fd) {
   announce_close(fd, fd);
-  return NDV_NEXT(close)(fd);
+  return is_hidden(fd) ? 0 : NDV_NEXT(close)(fd);
 }
 
 // With a flag, the descriptors stay open, for now or for the other threads.
 NDV_INTERCEPT int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if (flags == 0) {
+  if (flags == 0 && first <= last) {
     announce_close(first, last);
+    first = close_between_hidden(first, last);
+    if (first > last) {
+      return 0;
+    }
   }
   return NDV_NEXT(close_range)(first, last, flags);
 }
 
 NDV_INTERCEPT void closefrom(int first) noexcept {
-  announce_close(first < 0 ? 0 : first, UINT_MAX);
-  NDV_NEXT(closefrom)(first);
+  const unsigned lowest = first < 0 ? 0 : first;
+  announce_close(lowest, UINT_MAX);
+  NDV_NEXT(closefrom)(static_cast<int>(close_between_hidden(lowest, UINT_MAX)));
 }

@@ -24,8 +24,13 @@ struct Node {
 
 inline constexpr const char* kNodeDirectory = "/dev/infiniband/";
 inline constexpr mode_t kNodePermissions = 0666;
-inline constexpr Node kUverbsNode{"uverbs0", 231, 192};
-inline constexpr Node kNodes[] = {kUverbsNode};
+// One for each device, by its index, and then the connection manager's.
+inline constexpr Node kNodes[] = {
+    {"uverbs0", 231, 192}, {"uverbs1", 231, 193}, {"uverbs2", 231, 194},
+    {"uverbs3", 231, 195}, {"uverbs4", 231, 196}, {"uverbs5", 231, 197},
+    {"uverbs6", 231, 198}, {"uverbs7", 231, 199}, {"rdma_cm", 10, 58},
+};
+inline constexpr unsigned kCmNode = 8;
 
 struct MapRequest {
   void* address;
@@ -36,18 +41,23 @@ struct MapRequest {
 };
 
 // The system calls of the devices. They return a negative errno value on failure, and leave errno
-// itself alone. For a descriptor that is not a device's, owns(), node_of() and closing() neither
-// lock nor allocate.
+// itself alone. For a descriptor that is not a device's, owns(), node_of(), closing() and
+// first_hidden() neither lock nor allocate.
 struct StandIn {
   long (*open)(const Node& node, int flags);
   bool (*owns)(int fd);
   // The device that `fd` was opened from, provided that its file is still `inode`.
   const Node* (*node_of)(int fd, ino64_t inode);
   long (*read)(int fd, void* buffer, std::size_t size);
+  long (*write)(int fd, const void* buffer, std::size_t size);
   long (*ioctl)(int fd, unsigned long request, void* argument);
   long (*mmap)(int fd, const MapRequest& request, void*& mapping);
   long (*duplicated)(int fd, int copy);
   void (*closing)(unsigned first, unsigned last);
+  // The lowest descriptor in the range that the stand-in holds for itself, or -1.
+  int (*first_hidden)(unsigned first, unsigned last);
+  // Returns once the device has left these pages for good. It does not allocate from the heap.
+  void (*unmapping)(void* address, std::size_t length);
 };
 
 }  // namespace ndv

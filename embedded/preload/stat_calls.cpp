@@ -12,9 +12,9 @@ namespace {
 constexpr int kNoDescriptor = -1;
 constexpr mode_t kNodeMode = S_IFCHR | kNodePermissions;
 
-// Both kinds of stand-in are empty regular files. `fd` is where the call began its look-up.
+// A stand-in is an empty regular file, or a socket. `fd` is where the call began its look-up.
 const Node* node_behind(int fd, mode_t mode, bool empty, dev_t device, ino64_t inode) {
-  if (!S_ISREG(mode) || !empty) {
+  if (!(S_ISREG(mode) || S_ISSOCK(mode)) || !empty) {
     return nullptr;
   }
   const StandIn* stand_in = loaded_stand_in();

@@ -15,9 +15,10 @@ namespace ndv::uverbs {
 // A handler reads its request and makes room for its response before it changes anything.
 class Command {
  public:
-  Command(const Attributes& attributes, std::unique_ptr<Context>& context)
-      : attributes_(attributes), context_(context) {}
+  Command(const Attributes& attributes, unsigned device, std::unique_ptr<Context>& context)
+      : attributes_(attributes), device_(device), context_(context) {}
 
+  unsigned device() const { return device_; }
   const Attributes& attributes() const { return attributes_; }
 
   bool has_context() const { return context_ != nullptr; }
@@ -71,6 +72,7 @@ class Command {
   void require_room(std::uint16_t id, std::size_t size, int error) const;
 
   const Attributes& attributes_;
+  const unsigned device_;
   std::unique_ptr<Context>& context_;
 };
 

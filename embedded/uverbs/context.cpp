@@ -4,24 +4,114 @@
 #include <algorithm>
 
 namespace ndv::uverbs {
+namespace {
 
-Context::Context(const ndv_context_request& request, ndv_context_response& response)
-    : async_events_(std::make_shared<EventQueue>(EventQueue::Kind::kAsynchronous)),
-      caller_{&host_.device(), nullptr} {
-  require_success(ndv_context_create(host_.device().engine(), &pages_, false, &request, &response,
+// With the values of the verbs ABI.
+enum HostEvent : u32 { kDeviceFatal = 8, kPortActive = 9, kPortError = 10, kGidChange = 18 };
+
+fabric::control::QpRecord record_of(const Qp& qp) {
+  ndv_qp_attr attr{};
+  ndv_qp_init init{};
+  std::array<u64, NDV_TRAFFIC_COUNTS> traffic{};
+  ndv_qp_query(qp.qp, &attr, &init);
+  ndv_qp_traffic(qp.qp, traffic.data());
+  fabric::control::QpRecord record{.device = qp.device,
+                                   .port = attr.port,
+                                   .number = ndv_qp_number(qp.qp),
+                                   .type = init.type,
+                                   .state = attr.state,
+                                   .peer_number = attr.dest_qpn,
+                                   .peer_gid = device::gid_at(attr.path.dgid),
+                                   .traffic = {},
+                                   .failure = {}};
+  std::ranges::copy(traffic, record.traffic.begin());
+  ndv_qp_describe_failure(qp.qp, record.failure.data(), record.failure.size());
+  return record;
+}
+
+}  // namespace
+
+Context::Context(unsigned device, const ndv_context_request& request,
+                 ndv_context_response& response)
+    : device_(device),
+      async_events_(std::make_shared<EventQueue>(EventQueue::Kind::kAsynchronous)),
+      caller_{&host_->device(), nullptr} {
+  require(device < host_->shape().devices, ENODEV, "there is no such device");
+  for (unsigned number = 0; number <= host_->shape().ports; ++number) {
+    port_events_.emplace_back(async_events_, number);
+  }
+  require_success(ndv_context_create(host_->device().engine(), &pages_, false, &request, &response,
                                      &caller_.context));
   Device::offer_direct_calls(caller_, response);
+  try {
+    host_->add_user(*this);
+  } catch (const std::bad_alloc&) {
+    ndv_context_destroy(engine());
+    throw;
+  }
+}
+
+Context::~Context() {
+  host_->remove_user(*this);
+  close_objects();
+  ndv_context_destroy(engine());
 }
 
 // As in the kernel, this ends the wait of a channel's readers, but not of the asynchronous ones.
-Context::~Context() {
+void Context::close_objects() {
   objects_.destroy_all();
-  ndv_context_destroy(engine());
   for (const auto& channel : channels_) {
     if (const auto queue = channel.lock()) {
       queue->hang_up();
     }
   }
+}
+
+fabric::PortId Context::port(u64 number) const {
+  require(number >= 1 && number <= host_->shape().ports, EINVAL, "no such port");
+  return {device_, static_cast<unsigned>(number)};
+}
+
+void Context::follow(fabric::PortId port, PortChange change) {
+  const std::lock_guard guard(*this);
+  if (port.device == device_ && !removed_) {
+    const HostEvent of_state = change == PortChange::kUp ? kPortActive : kPortError;
+    port_events_[port.number].post(change == PortChange::kGids ? kGidChange : of_state);
+  }
+}
+
+// The engine's context stays, since the provider may be ringing its doorbell.
+unsigned Context::remove(unsigned device) {
+  const std::lock_guard guard(*this);
+  if (device != device_ || std::exchange(removed_, true)) {
+    return 0;
+  }
+  port_events_[0].post(kDeviceFatal);
+  close_objects();
+  ndv_context_revoke(engine());
+  async_events_->hang_up();
+  return 1;
+}
+
+unsigned Context::break_qp(u32 number) {
+  const std::lock_guard guard(*this);
+  unsigned count = 0;
+  objects_.for_each<Qp>([&](const Qp& qp) {
+    if (ndv_qp_number(qp.qp) == number) {
+      ndv_qp_break(qp.qp, "ndv fault qp-error has put it in the error state");
+      ++count;
+    }
+  });
+  return count;
+}
+
+void Context::add_to(Report& report) {
+  const std::lock_guard guard(*this);
+  objects_.for_each<Qp>([&](const Qp& qp) { report.qps.push_back(record_of(qp)); });
+  objects_.for_each<Mr>([&](const Mr& mr) {
+    report.regions.push_back(
+        {device_, ndv_mr_key(mr.mr), mr.attr.access, 0, mr.attr.iova, mr.attr.length});
+  });
 }
 
 int Context::create_channel() {

@@ -2,7 +2,9 @@
 // A verbs context: the engine's own, and all that the program has created in it.
 #pragma once
 
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "embedded/uverbs/handle_table.hpp"
@@ -11,12 +13,21 @@
 
 namespace ndv::uverbs {
 
-class Context {
+// Lock it for a command, since the steward comes from another thread.
+class Context final : AdapterUser {
  public:
-  Context(const ndv_context_request& request, ndv_context_response& response);
+  Context(unsigned device, const ndv_context_request& request, ndv_context_response& response);
   ~Context();
 
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+  // Its objects are gone then.
+  bool is_removed() const { return removed_; }
+
   const Host& host() const { return host_; }
+  unsigned device() const { return device_; }
+  // EINVAL if there is no such port.
+  fabric::PortId port(u64 number) const;
   ndv_context* engine() const { return caller_.context; }
   HandleTable& objects() { return objects_; }
   IoPages& pages() { return pages_; }
@@ -28,9 +39,19 @@ class Context {
   std::shared_ptr<EventQueue> channel(int fd) const;
 
  private:
+  void follow(fabric::PortId port, PortChange change) override;
+  unsigned remove(unsigned device) override;
+  unsigned break_qp(u32 number) override;
+  void add_to(Report& report) override;
+  void close_objects();
+
   Host host_;
+  const unsigned device_;
+  std::mutex mutex_;
+  bool removed_ = false;
   IoPages pages_;
   std::shared_ptr<EventQueue> async_events_;
+  std::deque<EventSource> port_events_;  // by number, after the device's own
   std::vector<std::weak_ptr<EventQueue>> channels_;
   Device::Caller caller_;
   HandleTable objects_;

@@ -19,7 +19,7 @@
 namespace ndv::uverbs::descriptors {
 namespace {
 
-constexpr unsigned kMaxDescriptors = 1U << 20;  // the kernel's default ceiling
+constexpr unsigned kMaxDescriptors = fabric::HeldDescriptors::kMost;
 
 struct Identity {
   dev_t device = 0;
@@ -58,6 +58,7 @@ std::atomic<pid_t> table_owner = ::getpid();
 class InheritedFile : public File {
  public:
   long read(void* /*buffer*/, std::size_t /*size*/) override { return -EIO; }
+  bool write(std::span<const std::byte> /*command*/) override { throw refusal(); }
   void ioctl(unsigned long /*request*/, void* /*argument*/) override { throw refusal(); }
   void* mmap(const MapRequest& /*request*/) override { throw refusal(); }
 
@@ -174,6 +175,11 @@ void closing(unsigned first, unsigned last) noexcept {
   }
 }
 
+int first_hidden(unsigned first, unsigned last) noexcept {
+  const int fd = fabric::HeldDescriptors::find(first, last);
+  return fd >= 0 && table_owner == ::getpid() ? fd : -1;
+}
+
 void duplicated(int fd, int copy) {
   if (auto file = find(fd)) {
     add_entry(copy, std::move(file));
@@ -203,8 +209,8 @@ void after_fork_in_child() {
   }
   table.mutex.unlock();
 
+  fabric::HeldDescriptors::close_all();
   for (const auto& [fd, entry] : inherited) {
-    entry.file->abandon();
     replace_inherited(fd, entry);
   }
   table.abandoned.merge(inherited);

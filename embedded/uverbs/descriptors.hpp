@@ -16,10 +16,11 @@ int install(int fd, std::shared_ptr<File> file);
 // A new close-on-exec descriptor that does nothing by itself.
 int create_blank(const char* name);
 
-// These three are described at StandIn.
+// These four are described at StandIn.
 bool owns(int fd) noexcept;
 const Node* node_of(int fd, ino64_t inode) noexcept;
 void closing(unsigned first, unsigned last) noexcept;
+int first_hidden(unsigned first, unsigned last) noexcept;
 
 void duplicated(int fd, int copy);
 // Null if `fd` is not in the table. It trusts that owns() has vouched for the number.
@@ -27,8 +28,9 @@ std::shared_ptr<File> find(int fd) noexcept;
 
 void before_fork();
 void after_fork_in_parent();
-// Leaves each number open, on a blank file whose calls fail with EIO. So what the child has
-// inherited can never act on a device that it opens later.
+// Closes the stand-in's own descriptors. Leaves each of the program's open, on a blank file whose
+// calls fail with EIO. So what the child has inherited can never act on a device that it opens
+// later.
 void after_fork_in_child();
 
 }  // namespace ndv::uverbs::descriptors

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/sysfs/identity.hpp"
 #include "embedded/uverbs/user_memory.hpp"
 
 namespace ndv::uverbs {
@@ -11,16 +10,16 @@ namespace {
 constexpr u32 kAtomicsAreGlobal = 2;
 constexpr u8 kAckDelay = 15;  // 4.096 us * 2^15: the responder may have to be scheduled first
 
-ib_uverbs_query_device_resp device_attributes() {
+ib_uverbs_query_device_resp device_attributes(const Context& context) {
   ib_uverbs_query_device_resp device{};
-  device.node_guid = htobe64(sysfs::kNodeGuid);
+  device.node_guid = htobe64(fabric::node_guid(context.device()));
   device.sys_image_guid = device.node_guid;
   device.vendor_id = NDV_VENDOR_ID;
   device.vendor_part_id = NDV_VENDOR_PART_ID;
   device.device_cap_flags = NDV_DEVICE_CAPS;
   device.atomic_cap = kAtomicsAreGlobal;
   device.local_ca_ack_delay = kAckDelay;
-  device.phys_port_cnt = sysfs::kPort;
+  device.phys_port_cnt = context.host()->shape().ports;
   device.page_size_cap = ~u64{page_size() - 1};
   device.max_pkeys = 1;
   device.max_pd = NDV_MAX_PD;
@@ -55,7 +54,7 @@ void get_context(const Command& command) {
   const auto driver_request = command.driver_request<ndv_context_request>();
   auto driver_response = command.driver_response<ndv_context_response>();
 
-  auto context = std::make_unique<Context>(driver_request, driver_response);
+  auto context = std::make_unique<Context>(command.device(), driver_request, driver_response);
   response.async_fd = EventQueue::open(context->async_events());
   response.num_comp_vectors = kCompletionVectors;
   command.set_context(std::move(context));
@@ -66,18 +65,17 @@ void get_context(const Command& command) {
 void query_device(const Command& command) {
   command.response<ib_uverbs_query_device_resp>();
   command.request<ib_uverbs_query_device>();
-  command.context();
-  command.respond(device_attributes());
+  command.respond(device_attributes(command.context()));
 }
 
 void query_device_ex(const Command& command) {
   using Response = ib_uverbs_ex_query_device_resp;
   auto response = command.response<Response>(offsetof(Response, odp_caps));
   const auto request = command.request<ib_uverbs_ex_query_device>();
-  command.context();
+  const Context& context = command.context();
   require(request.comp_mask == 0 && request.reserved == 0, EINVAL, "a reserved field is set");
 
-  response.base = device_attributes();
+  response.base = device_attributes(context);
   response.device_cap_flags_ex = NDV_DEVICE_CAPS;
   response.timestamp_mask = UINT64_MAX;
   response.hca_core_clock = NDV_CLOCK_KHZ;
@@ -89,7 +87,7 @@ void query_device_ex(const Command& command) {
 void ring_doorbell(const Command& command) {
   const Context& context = command.context();
   const u32 qpn = command.attributes().number(NDV_ATTR_DOORBELL_QPN, UINT32_MAX);
-  require_success(context.host().device().doorbell(context.engine(), qpn));
+  require_success(context.host()->device().doorbell(context.engine(), qpn));
 }
 
 }  // namespace ndv::uverbs

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/uverbs/event_queue.hpp"
 
-#include <fcntl.h>
 #include <rdma/ib_user_verbs.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include <cstring>
 #include <new>
@@ -21,19 +18,6 @@ namespace {
 static_assert(offsetof(ib_uverbs_async_event_desc, element) == 0 &&
               sizeof(ib_uverbs_async_event_desc::element) == sizeof(ib_uverbs_comp_event_desc));
 
-// The kernel picks its name. Being connected, it takes datagrams from no other socket.
-fabric::Descriptor socket_to_itself() {
-  fabric::Descriptor socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sockaddr_un name{AF_UNIX, {}};
-  auto* address = reinterpret_cast<sockaddr*>(&name);
-  socklen_t length = sizeof(name);
-  const bool connected = socket && ::bind(socket.get(), address, sizeof(name.sun_family)) == 0 &&
-                         ::getsockname(socket.get(), address, &length) == 0 &&
-                         ::connect(socket.get(), address, length) == 0;
-  require(connected, errno, "cannot create an event descriptor");
-  return socket;
-}
-
 }  // namespace
 
 class EventQueue::Reader : public File {
@@ -43,7 +27,7 @@ class EventQueue::Reader : public File {
   ~Reader() override {
     const device::Uncancellable uncancellable;
     const std::lock_guard lock(queue_->mutex_);
-    queue_->socket_.reset();
+    queue_->readiness_.close();
   }
 
   long read(void* buffer, std::size_t size) override {
@@ -52,14 +36,11 @@ class EventQueue::Reader : public File {
       if (result != -EAGAIN) {
         return result;
       }
-      // The socket shares O_NONBLOCK with the program's descriptor, and outlives it.
-      if (::recv(queue_->socket_.get(), nullptr, 0, MSG_PEEK) < 0) {
-        return -errno;
+      if (const long error = queue_->readiness_.wait()) {
+        return error;
       }
     }
   }
-
-  void abandon() override { queue_->socket_.reset(); }
 
   const std::shared_ptr<EventQueue>& queue() const { return queue_; }
 
@@ -73,9 +54,9 @@ EventQueue::EventQueue(Kind kind)
 
 int EventQueue::open(const std::shared_ptr<EventQueue>& queue) {
   auto reader = std::make_shared<Reader>(queue);
-  queue->socket_ = socket_to_itself();
-  const int fd = ::fcntl(queue->socket_.get(), F_DUPFD_CLOEXEC, 0);
-  require(fd >= 0, errno, "cannot create an event descriptor");
+  std::unique_lock lock(queue->mutex_);
+  const int fd = queue->readiness_.open();
+  lock.unlock();
   return descriptors::install(fd, std::move(reader));
 }
 
@@ -89,7 +70,7 @@ void EventQueue::post(const std::shared_ptr<Tally>& tally, std::uint32_t type) n
   const KeepErrno keep_errno;
   const device::Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
-  if (!socket_) {
+  if (!readiness_.is_open()) {
     return;
   }
   try {
@@ -99,8 +80,7 @@ void EventQueue::post(const std::shared_ptr<Tally>& tally, std::uint32_t type) n
   }
   ++tally->unread;
   ++unread_;
-  // One for each event, for the sake of edge-triggered epoll. A full socket is readable already.
-  ::send(socket_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  readiness_.raise();
 }
 
 std::uint32_t EventQueue::withdraw(Tally& tally) noexcept {
@@ -116,7 +96,7 @@ std::uint32_t EventQueue::withdraw(Tally& tally) noexcept {
 void EventQueue::hang_up() noexcept {
   const std::lock_guard lock(mutex_);
   hung_up_ = true;
-  ::shutdown(socket_.get(), SHUT_RDWR);
+  readiness_.hang_up();
 }
 
 long EventQueue::take(void* buffer, std::size_t size) {
@@ -148,8 +128,8 @@ void EventQueue::settle() {
   if (events_.size() > 2 * unread_) {
     std::erase_if(events_, [](const Event& event) { return event.tally->withdrawn; });
   }
-  char datagram = 0;
-  while (unread_ == 0 && ::recv(socket_.get(), &datagram, 1, MSG_DONTWAIT) > 0) {
+  if (unread_ == 0) {
+    readiness_.clear();
   }
 }
 

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The queues behind completion channels and the descriptor for asynchronous events.
 //
-// Events stay in memory, so any number can wait and those of one object can be withdrawn. The
-// descriptor is a socket that is connected to itself. It holds a datagram exactly while a read
-// would not block, which gives poll(), O_NONBLOCK and signals their usual meaning.
+// Events stay in memory, so any number can wait and those of one object can be withdrawn.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +11,7 @@
 #include <mutex>
 
 #include "embedded/uverbs/file.hpp"
-#include "fabric/posix.hpp"
+#include "embedded/uverbs/readiness.hpp"
 
 namespace ndv::uverbs {
 
@@ -56,8 +54,8 @@ class EventQueue {
 
   const std::size_t event_size_;
   std::mutex mutex_;
-  fabric::Descriptor socket_;  // closed once nobody can read
-  std::deque<Event> events_;   // withdrawn ones are removed lazily
+  Readiness readiness_;       // closed once nobody can read
+  std::deque<Event> events_;  // withdrawn ones are removed lazily
   std::size_t unread_ = 0;
   bool hung_up_ = false;
 };

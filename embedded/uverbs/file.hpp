@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cerrno>
+#include <span>
 
 #include "embedded/preload/interface.hpp"
 #include "embedded/uverbs/refusal.hpp"
@@ -22,16 +23,18 @@ class File {
 
   // Returns a length or a negative errno value: an empty queue is too common to throw.
   virtual long read(void* /*buffer*/, std::size_t /*size*/) { return -EINVAL; }
+  // Returns false, with nothing done, if the command has to wait() first.
+  virtual bool write(std::span<const std::byte> /*command*/) {
+    throw Refusal(EINVAL, "the file cannot be written");
+  }
+  // A cancellation point. Returns 0 or a negative errno value.
+  virtual long wait() { return -EINVAL; }
   virtual void ioctl(unsigned long /*request*/, void* /*argument*/) {
     throw Refusal(ENOTTY, "the file takes no commands");
   }
   virtual void* mmap(const MapRequest& /*request*/) {
     throw Refusal(ENODEV, "the file cannot be mapped");
   }
-
-  // In a forked child: closes the descriptors that the file holds for itself, and takes no lock.
-  // The file is then neither used nor destroyed.
-  virtual void abandon() {}
 };
 
 }  // namespace ndv::uverbs

@@ -39,6 +39,15 @@ class HandleTable {
     return std::unique_ptr<Kind>(static_cast<Kind*>(objects_[handle].release()));
   }
 
+  template <typename Kind, typename Visit>
+  void for_each(Visit visit) const {
+    for (const auto& object : objects_) {
+      if (const auto* found = dynamic_cast<const Kind*>(object.get())) {
+        visit(*found);
+      }
+    }
+  }
+
   void destroy_all() noexcept;
 
  private:

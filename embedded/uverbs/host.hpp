@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The process's one device, which lives for as long as any context does.
+// The process's one adapter, which lives for as long as anything uses it.
 #pragma once
 
-#include "embedded/device/device.hpp"
-#include "embedded/uverbs/sysfs/gid_table.hpp"
+#include "embedded/uverbs/adapter.hpp"
 
 namespace ndv::uverbs {
 
-// A share in the device. The first joins the fabric, and the last leaves it.
+// A share in the adapter. The first joins the fabric, and the last leaves it.
 class Host {
  public:
   Host();
@@ -15,16 +14,15 @@ class Host {
   Host& operator=(const Host&) = delete;
   ~Host();
 
-  Device& device() const { return *device_; }
-  const sysfs::GidTable& gids() const { return *gids_; }
+  Adapter* operator->() const { return adapter_; }
 
   static void before_fork();
   static void after_fork_in_parent();
   static void after_fork_in_child();
+  static void at_exit();
 
  private:
-  Device* device_;
-  const sysfs::GidTable* gids_;
+  Adapter* adapter_;
 };
 
 }  // namespace ndv::uverbs

@@ -59,10 +59,4 @@ void* IoPages::map(const MapRequest& request) const {
   return mapping;
 }
 
-void IoPages::abandon() {
-  for (Page& page : pages_) {
-    page.memory.reset();
-  }
-}
-
 }  // namespace ndv::uverbs

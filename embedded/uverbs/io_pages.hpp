@@ -18,7 +18,6 @@ class IoPages {
   void destroy(ndv_pin& pin) noexcept;
 
   void* map(const MapRequest& request) const;
-  void abandon();
 
  private:
   struct Page {

@@ -61,6 +61,7 @@ void reg_mr(const Command& command) {
 
   response.mr_handle = command.objects().add(
       std::move(object), [&] { return ndv_mr_create(&region.attr, &region.mr); });
+  region.watch.start(region.mr, region.attr);
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);
 }
@@ -84,8 +85,18 @@ void rereg_mr(const Command& command) {
   }
   check_region(attr);
 
-  require_success(ndv_mr_change(region.mr, &attr));
-  region.attr = attr;
+  const bool moves = (request.flags & kChangeTranslation) != 0;
+  u8* const unmapped = region.watch.stop();
+  attr.memory.unmapped = moves ? nullptr : unmapped;
+  const int result = ndv_mr_change(region.mr, &attr);
+  if (result == 0) {
+    region.attr = attr;
+    if (moves) {
+      region.watch.forget_pages();
+    }
+  }
+  region.watch.start(region.mr, region.attr);
+  require_success(result);
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);
 }

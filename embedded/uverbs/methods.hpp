@@ -11,6 +11,6 @@
 namespace ndv::uverbs {
 
 // `context` is the file's, which is null until a command creates it.
-void call_method(ib_uverbs_ioctl_hdr& header, std::unique_ptr<Context>& context);
+void call_method(ib_uverbs_ioctl_hdr& header, unsigned device, std::unique_ptr<Context>& context);
 
 }  // namespace ndv::uverbs

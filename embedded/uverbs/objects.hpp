@@ -7,6 +7,7 @@
 
 #include "embedded/uverbs/event_queue.hpp"
 #include "embedded/uverbs/sysfs/gid_table.hpp"
+#include "embedded/uverbs/unmap_watch.hpp"
 #include "engine/engine.h"
 
 namespace ndv::uverbs {
@@ -38,10 +39,18 @@ struct Pd final : Object {
 };
 
 struct Mr final : Object {
-  int destroy() override { return ndv_mr_destroy(mr); }
+  int destroy() override {
+    watch.stop();
+    const int result = ndv_mr_destroy(mr);
+    if (result != 0) {
+      watch.start(mr, attr);
+    }
+    return result;
+  }
 
   ndv_mr* mr = nullptr;
   ndv_mr_attr attr{};
+  UnmapWatch watch;
 };
 
 struct Mw final : Object {
@@ -92,6 +101,7 @@ struct Qp final : EventObject {
   }
 
   ndv_qp* qp = nullptr;
+  unsigned device = 0;
   std::set<std::pair<sysfs::Gid, u16>> groups;
 };
 

@@ -2,6 +2,8 @@
 // The port, its GIDs, and the address vectors that refer to them.
 #include <rdma/ib_user_ioctl_verbs.h>
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "embedded/uverbs/handlers.hpp"
@@ -10,48 +12,84 @@
 namespace ndv::uverbs {
 namespace {
 
-constexpr u8 kMtu4096 = 5;
+constexpr u8 kLinkLayerInfiniband = 1;
 constexpr u8 kLinkLayerEthernet = 2;
 constexpr u8 kOneVirtualLane = 1;
 
-void require_port(u64 port) {
-  require(port == sysfs::kPort, EINVAL, "no such port");
+constexpr u8 mtu_code(unsigned bytes) {
+  return std::countr_zero(bytes / 128);
 }
 
 ib_uverbs_query_port_resp port_attributes(const Context& context, u64 number) {
-  require_port(number);
+  const fabric::PortId id = context.port(number);
+  const Host& host = context.host();
+  const auto gids = host->network().gids();
+  const sysfs::PortState& state = host->is_up(id) ? sysfs::kPortActive : sysfs::kPortDown;
   ib_uverbs_query_port_resp port{};
-  port.state = sysfs::kPortActive;
-  port.phys_state = sysfs::kPortLinkUp;
-  port.link_layer = kLinkLayerEthernet;
-  port.port_cap_flags = sysfs::kPortCapabilities;
-  port.flags = IB_UVERBS_QPF_GRH_REQUIRED;
-  port.max_mtu = kMtu4096;
-  port.active_mtu = kMtu4096;
+  port.state = state.logical;
+  port.phys_state = state.physical;
+  if (host->shape().infiniband) {
+    port.link_layer = kLinkLayerInfiniband;
+    port.lid = id.lid();
+  } else {
+    port.link_layer = kLinkLayerEthernet;
+    port.flags = IB_UVERBS_QPF_GRH_REQUIRED;
+  }
+  port.port_cap_flags = sysfs::port_capabilities(host->shape());
+  port.max_mtu = mtu_code(4096);
+  port.active_mtu = mtu_code(gids->path_mtu());
   port.active_width = sysfs::kPortWidth;
   port.active_speed = sysfs::kPortSpeed;
   port.max_vl_num = kOneVirtualLane;
   port.max_msg_sz = NDV_MAX_MESSAGE;
-  port.gid_tbl_len = context.host().gids().slots();
+  port.gid_tbl_len = gids->slots();
   port.pkey_tbl_len = 1;
-  port.qkey_viol_cntr =
-      ndv_device_counter(context.host().device().engine(), NDV_COUNT_QKEY_VIOLATIONS);
+  port.qkey_viol_cntr = ndv_device_counter(host->device().engine(), NDV_COUNT_QKEY_VIOLATIONS);
+  port.bad_pkey_cntr = ndv_device_counter(host->device().engine(), NDV_COUNT_PKEY_VIOLATIONS);
   return port;
 }
 
-ib_uverbs_gid_entry gid_entry(const Context& context, u64 index) {
-  const sysfs::GidTable& table = context.host().gids();
-  require(index < table.slots(), EINVAL, "the GID index is outside the table");
-  require(index < table.entries().size(), ENODATA, "the GID slot is empty");
-  const sysfs::GidEntry& found = table.entries()[index];
-
+ib_uverbs_gid_entry as_uverbs_entry(const sysfs::GidEntry& found, fabric::PortId port, u64 index) {
   ib_uverbs_gid_entry entry{};
   std::memcpy(entry.gid, found.gid.data(), sizeof(entry.gid));
   entry.gid_index = index;
-  entry.port_num = sysfs::kPort;
-  entry.gid_type = IB_UVERBS_GID_TYPE_ROCE_V2;
+  entry.port_num = port.number;
+  entry.gid_type = found.ifindex != 0 ? IB_UVERBS_GID_TYPE_ROCE_V2 : IB_UVERBS_GID_TYPE_IB;
   entry.netdev_ifindex = found.ifindex;
   return entry;
+}
+
+ib_uverbs_gid_entry gid_entry(const Context& context, fabric::PortId port, u64 index) {
+  const auto table = context.host()->network().gids();
+  require(index < table->slots(), EINVAL, "the GID index is outside the table");
+  const auto found = table->at(port, index);
+  require(found.has_value(), ENODATA, "the GID slot is empty");
+  return as_uverbs_entry(*found, port, index);
+}
+
+std::vector<ib_uverbs_gid_entry> gid_entries(const Context& context) {
+  const auto table = context.host()->network().gids();
+  std::vector<ib_uverbs_gid_entry> entries;
+  for (unsigned number = 1; number <= context.host()->shape().ports; ++number) {
+    for (u64 index = 0; index < table->slots(); ++index) {
+      if (const auto found = table->at(context.port(number), index)) {
+        entries.push_back(as_uverbs_entry(*found, context.port(number), index));
+      }
+    }
+  }
+  return entries;
+}
+
+// A LID that no port has gives a GID that none has either.
+void address_by_lid(const ib_uverbs_qp_dest& vector, fabric::PortId port, ndv_path& path) {
+  path.slid = port.lid();
+  path.dlid = vector.dlid;
+  path.src_path_bits = vector.src_path_bits;
+  if (vector.is_global == 0) {
+    const auto destination = fabric::PortId::with_lid(vector.dlid);
+    path.lacks_grh = 1;
+    std::ranges::copy(destination ? destination->gid() : fabric::Gid{}, path.dgid);
+  }
 }
 
 ib_uverbs_qp_dest as_qp_dest(const ib_uverbs_ah_attr& attr) {
@@ -89,9 +127,11 @@ void query_port_method(const Command& command) {
 void query_gid_entry(const Command& command) {
   const Attributes& attributes = command.attributes();
   attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, 0);
-  require_port(attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT, UINT32_MAX));
+  const fabric::PortId port =
+      command.context().port(attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT, UINT32_MAX));
   const u64 index = attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, UINT32_MAX);
-  attributes.write(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, gid_entry(command.context(), index));
+  attributes.write(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY,
+                   gid_entry(command.context(), port, index));
 }
 
 void query_gid_table(const Command& command) {
@@ -99,39 +139,44 @@ void query_gid_table(const Command& command) {
   attributes.number(UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, 0);
   const u64 entry_size = attributes.number(UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, UINT16_MAX);
   const auto entries = attributes.output(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
-  const u64 count = command.context().host().gids().entries().size();
+  const std::vector<ib_uverbs_gid_entry> found = gid_entries(command.context());
+  const u64 count = found.size();
   require(entry_size != 0 && entries.size() % entry_size == 0, EINVAL, "the entry size is wrong");
   require(entries.size() / entry_size >= count, EINVAL, "there is no room for every GID");
 
   for (u64 index = 0; index < count; ++index) {
-    const ib_uverbs_gid_entry entry = gid_entry(command.context(), index);
     Attributes::copy_padded(entries.subspan(index * entry_size, entry_size),
-                            std::as_bytes(std::span(&entry, 1)));
+                            std::as_bytes(std::span(&found[index], 1)));
   }
   attributes.mark_written(UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
   attributes.write(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
 }
 
 ndv_path resolve_path(const Context& context, const ib_uverbs_qp_dest& vector) {
-  require_port(vector.port_num);
-  require(vector.is_global != 0, EINVAL, "a RoCE port needs a GRH");
+  const fabric::PortId port = context.port(vector.port_num);
+  const bool infiniband = context.host()->shape().infiniband;
+  require(vector.is_global != 0 || infiniband, EINVAL, "a RoCE port needs a GRH");
+  const u8 index = vector.is_global != 0 ? vector.sgid_index : 0;
   ndv_path path{};
-  std::memcpy(path.sgid, gid_entry(context, vector.sgid_index).gid, sizeof(path.sgid));
+  std::memcpy(path.sgid, gid_entry(context, port, index).gid, sizeof(path.sgid));
   std::memcpy(path.dgid, vector.dgid, sizeof(path.dgid));
   path.flow_label = vector.flow_label;
-  path.sgid_index = vector.sgid_index;
+  path.sgid_index = index;
   path.hop_limit = vector.hop_limit;
   path.traffic_class = vector.traffic_class;
   path.sl = vector.sl;
   path.static_rate = vector.static_rate;
   // The kernel keeps neither a LID nor path bits for a RoCE port.
+  if (infiniband) {
+    address_by_lid(vector, port, path);
+  }
   return path;
 }
 
 void create_ah(const Command& command) {
   auto response = command.response<ib_uverbs_create_ah_resp>();
   const auto request = command.request<ib_uverbs_create_ah>();
-  require_port(request.attr.port_num);
+  command.context().port(request.attr.port_num);
   const Pd& pd = command.objects().get<Pd>(request.pd_handle);
   const ndv_path path = resolve_path(command.context(), as_qp_dest(request.attr));
   auto driver_response = command.driver_response<ndv_ah_response>();

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/sysfs/identity.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -70,7 +69,9 @@ ib_uverbs_qp_dest reported_path(const ndv_qp_attr& attr) {
   vector.traffic_class = attr.path.traffic_class;
   vector.sl = attr.path.sl;
   vector.static_rate = attr.path.static_rate;
-  vector.is_global = 1;
+  vector.dlid = attr.path.dlid;
+  vector.src_path_bits = attr.path.src_path_bits;
+  vector.is_global = attr.path.lacks_grh != 0 ? 0 : 1;
   vector.port_num = attr.port;
   return vector;
 }
@@ -103,6 +104,7 @@ void create_qp(const Command& command) {
   require_user_qp_type(request.qp_type);
   HandleTable& objects = command.objects();
   auto object = std::make_unique<Qp>(command.context().async_events(), request.user_handle);
+  object->device = command.context().device();
   ndv_qp_init init{
       .owner = object->as_owner(),
       .type = request.qp_type,
@@ -141,7 +143,7 @@ void modify_qp(const Command& command) {
     attr.path = resolve_path(command.context(), request.dest);
   }
   if ((mask & NDV_QP_ALT_PATH) != 0) {
-    require(request.alt_port_num == sysfs::kPort, EINVAL, "no such alternate port");
+    command.context().port(request.alt_port_num);
     resolve_path(command.context(), request.alt_dest);
   }
   require_success(ndv_qp_modify(qp.qp, &attr, mask));

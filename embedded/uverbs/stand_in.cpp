@@ -8,9 +8,11 @@
 #include <new>
 #include <system_error>
 
+#include "embedded/cm/cm_file.hpp"
 #include "embedded/device/support.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 #include "embedded/uverbs/keep_errno.hpp"
+#include "embedded/uverbs/unmap_watch.hpp"
 #include "embedded/uverbs/uverbs_file.hpp"
 
 namespace ndv::uverbs {
@@ -50,16 +52,34 @@ std::shared_ptr<File> file_of(int fd) {
 long open_node(const Node& node, int flags) {
   return system_call("open", [&] {
     require((flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL), EEXIST, "the device exists");
-    auto file = std::make_shared<UverbsFile>();
+    if (node.major_number == kNodes[kCmNode].major_number) {
+      return cm::CmFile::open(flags);
+    }
+    auto file = std::make_shared<UverbsFile>(node.minor_number - kNodes[0].minor_number);
     return descriptors::install(descriptors::create_blank(node.name), std::move(file));
   });
 }
 
-// This is the one call that waits, so it is also the one in which a thread can be cancelled.
+// This call and the next can wait, and so are those in which a thread can be cancelled.
 long read_file(int fd, void* buffer, std::size_t size) {
   const KeepErrno keep_errno;
   const auto file = descriptors::find(fd);
   return file ? file->read(buffer, size) : -EBADF;
+}
+
+long write_file(int fd, const void* buffer, std::size_t size) {
+  const KeepErrno keep_errno;
+  const auto file = descriptors::find(fd);
+  long result = file ? 0 : -EBADF;
+  for (bool done = false; result == 0 && !done;) {
+    result = system_call("write", [&] {
+      require(buffer != nullptr, EFAULT, "there is no command");
+      done = file->write({static_cast<const std::byte*>(buffer), size});
+      return 0;
+    });
+    result = result == 0 && !done ? file->wait() : result;
+  }
+  return result == 0 ? static_cast<long>(size) : result;
 }
 
 long control_file(int fd, unsigned long request, void* argument) {
@@ -88,6 +108,13 @@ long duplicate_file(int fd, int copy) {
   ::pthread_atfork(descriptors::before_fork, descriptors::after_fork_in_parent,
                    descriptors::after_fork_in_child);
   ::pthread_atfork(Host::before_fork, Host::after_fork_in_parent, Host::after_fork_in_child);
+  ::pthread_atfork(cm::Manager::before_fork, cm::Manager::after_fork_in_parent,
+                   cm::Manager::after_fork_in_child);
+  ::pthread_atfork(nullptr, nullptr, UnmapWatch::after_fork_in_child);
+}
+
+[[gnu::destructor]] void take_leave() {
+  Host::at_exit();
 }
 
 }  // namespace
@@ -98,8 +125,11 @@ extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_i
     .owns = ndv::uverbs::descriptors::owns,
     .node_of = ndv::uverbs::descriptors::node_of,
     .read = ndv::uverbs::read_file,
+    .write = ndv::uverbs::write_file,
     .ioctl = ndv::uverbs::control_file,
     .mmap = ndv::uverbs::map_file,
     .duplicated = ndv::uverbs::duplicate_file,
     .closing = ndv::uverbs::descriptors::closing,
+    .first_hidden = ndv::uverbs::descriptors::first_hidden,
+    .unmapping = ndv::uverbs::UnmapWatch::unmapping,
 };

@@ -12,19 +12,24 @@ void UverbsFile::ioctl(unsigned long request, void* argument) {
   require(static_cast<u32>(request) == RDMA_VERBS_IOCTL, ENOTTY, "the request is unknown");
   require(argument != nullptr, EFAULT, "the request has no header");
   const std::lock_guard lock(mutex_);
-  call_method(*static_cast<ib_uverbs_ioctl_hdr*>(argument), context_);
+  const auto context_lock = lock_context();
+  call_method(*static_cast<ib_uverbs_ioctl_hdr*>(argument), device_, context_);
 }
 
 void* UverbsFile::mmap(const MapRequest& request) {
   const std::lock_guard lock(mutex_);
+  const auto context_lock = lock_context();
   require(context_ != nullptr, EINVAL, "the file has no context yet");
   return context_->pages().map(request);
 }
 
-void UverbsFile::abandon() {
-  if (context_) {
-    context_->pages().abandon();
+std::unique_lock<Context> UverbsFile::lock_context() {
+  if (!context_) {
+    return {};
   }
+  std::unique_lock lock(*context_);
+  require(!context_->is_removed(), EIO, "the device has been removed");
+  return lock;
 }
 
 }  // namespace ndv::uverbs

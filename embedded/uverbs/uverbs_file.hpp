@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// An open /dev/infiniband/uverbs0.
+// An open /dev/infiniband/uverbsN.
 #pragma once
 
 #include <memory>
@@ -12,12 +12,16 @@ namespace ndv::uverbs {
 
 class UverbsFile : public File {
  public:
-  const Node* node() const override { return &kUverbsNode; }
+  explicit UverbsFile(unsigned device) : device_(device) {}
+
+  const Node* node() const override { return &kNodes[device_]; }
   void ioctl(unsigned long request, void* argument) override;
   void* mmap(const MapRequest& request) override;
-  void abandon() override;
 
  private:
+  std::unique_lock<Context> lock_context();
+
+  const unsigned device_;
   // Commands run one at a time, so none can destroy an object that another is using. Posting and
   // polling do not come this way.
   std::mutex mutex_;

@@ -2,6 +2,7 @@
 
 include(RdmaCore.cmake)
 ndv_find_provider_interface("${IBVERBS_VERSION}" release interface)
+set(NDV_RDMA_CORE_RELEASE ${release} PARENT_SCOPE)
 message(STATUS "Building the provider for rdma-core ${release}")
 
 # Everything but the registration, so that unit tests can link it.
@@ -25,6 +26,7 @@ add_library(ndv_provider_parts STATIC
   qp_table.cpp
   query.cpp
   records.cpp
+  removal.cpp
   srq.cpp
   srq_ring.cpp)
 target_link_libraries(ndv_provider_parts PUBLIC PkgConfig::IBVERBS Threads::Threads)

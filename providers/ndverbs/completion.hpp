@@ -72,6 +72,7 @@ inline void decode_receive(const ndv_cqe& entry, uint8_t opcode, ibv_wc& wc) {
   const uint32_t source = be32toh(entry.g_mlpath_rqpn);
   wc.opcode = opcode == NDV_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
   wc.src_qp = source & NDV_QPN_MASK;
+  wc.slid = be16toh(entry.rlid);
   wc.sl = be16toh(entry.sl_vid) >> NDV_CQE_SL_SHIFT;
   wc.wc_flags = source & NDV_CQE_GRH ? IBV_WC_GRH : 0;
   if (opcode == NDV_CQE_RECV_SEND_INVAL) {

@@ -18,6 +18,15 @@ void CompletionRing::mark_filled(uint32_t count) {
   byte = (byte & ~NDV_CQE_OWNER) | filled_owner(count);
 }
 
+bool CompletionRing::produce(uint32_t ahead, const ndv_cqe& completion) {
+  if (ahead >= geometry_.entries) {
+    return false;
+  }
+  entry(consumer_ + ahead) = completion;
+  mark_filled(consumer_ + ahead);
+  return true;
+}
+
 uint32_t CompletionRing::gather(uint32_t qpn) {
   // This ends at the latest on the first slot again, whose owner bit is then the wrong one.
   uint32_t end = consumer_;

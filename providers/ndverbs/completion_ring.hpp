@@ -33,6 +33,9 @@ class CompletionRing {
     store_release(record_->consumed, htobe32(++consumer_ & NDV_CQ_COUNT_MASK));
   }
 
+  // In place of a device that is gone: writes the entry that is `ahead` of the oldest, if it fits.
+  bool produce(uint32_t ahead, const ndv_cqe& completion);
+
   // Moves the entries of one QP to the front, keeps the others in order, and returns their number.
   uint32_t gather(uint32_t qpn);
 

@@ -43,6 +43,9 @@ constexpr uint32_t next_arm_word(uint32_t word, uint32_t events, bool solicited_
 // Sets the functions of an ibv_cq_ex.
 void set_poll_functions(ibv_cq_ex& cq, bool timed);
 
+// Once the device is gone: fills an empty CQ with flushes of what its QPs still have outstanding.
+void flush_after_removal(Cq& cq);
+
 // Drops the completions of a QP for which the device writes no more, and frees their SRQ entries.
 void sweep_completions(Cq& cq, const Qp& qp);
 

@@ -22,7 +22,7 @@ class Doorbell {
   void unmap();
 
   bool is_direct() const { return direct_.doorbell != nullptr; }
-  bool device_removed() const { return load_relaxed(uar_->state) == NDV_UAR_REMOVED; }
+  bool device_removed() const { return load_acquire(uar_->state) == NDV_UAR_REMOVED; }
 
   void ring(uint32_t qpn, uint32_t bit) const {
     if (is_direct()) {

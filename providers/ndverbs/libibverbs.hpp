@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "providers/ndverbs/release.hpp"
+
 extern "C" {
 
 // The leading fields of libibverbs' record of a device that it has found.
@@ -129,24 +131,6 @@ constexpr size_t operation_index(std::string_view name, int release) {
     }
   }
   return known ? index : operation_count(release);
-}
-
-// The rdma-core release in a path such as "/lib/libibverbs.so.1.14.44.0", or 0 if it has none.
-constexpr int release_of_library(std::string_view path) {
-  constexpr std::string_view prefix = "libibverbs.so.1.";
-  path.remove_prefix(path.rfind('/') + 1);
-  const size_t dot = path.find('.', prefix.size());
-  if (!path.starts_with(prefix) || dot == std::string_view::npos) {
-    return 0;
-  }
-  int release = 0;
-  for (const char digit : path.substr(dot + 1, 4)) {
-    if (digit < '0' || digit > '9') {
-      break;
-    }
-    release = release * 10 + (digit - '0');
-  }
-  return release;
 }
 
 }  // namespace ndv::provider

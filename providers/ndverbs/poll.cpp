@@ -29,6 +29,15 @@ void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
   }
 }
 
+// For a CQ that was empty. Returns whether it is worth a second look.
+bool replenish(Cq& cq) {
+  if (cq.owner->doorbell.device_removed()) [[unlikely]] {
+    flush_after_removal(cq);
+    return true;
+  }
+  return cq.owner->doorbell.progress();
+}
+
 int drain(Cq& cq, int wanted, ibv_wc* completions) {
   const std::lock_guard guard(cq.lock);
   int count = 0;
@@ -72,8 +81,7 @@ int start_poll(ibv_cq_ex* polled, ibv_poll_cq_attr* attr) {
     return EINVAL;
   }
   Cq& cq = Cq::from(polled);
-  const bool found =
-      lock_first<Timed>(cq) || (cq.owner->doorbell.progress() && lock_first<Timed>(cq));
+  const bool found = lock_first<Timed>(cq) || (replenish(cq) && lock_first<Timed>(cq));
   return found ? 0 : ENOENT;
 }
 
@@ -93,7 +101,7 @@ uint64_t read_wallclock(ibv_cq_ex* cq) {
 int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions) {
   Cq& queue = Cq::from(cq);
   const int count = drain(queue, wanted, completions);
-  return count == 0 && queue.owner->doorbell.progress() ? drain(queue, wanted, completions) : count;
+  return count == 0 && replenish(queue) ? drain(queue, wanted, completions) : count;
 }
 
 void set_poll_functions(ibv_cq_ex& cq, bool timed) {

@@ -25,6 +25,18 @@ class QpTable {
     return block ? block->qps[qpn % kBlockSize] : nullptr;
   }
 
+  // Not during insert() or erase().
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& block : blocks_) {
+      for (uint32_t i = 0; block && i < kBlockSize; ++i) {
+        if (block->qps[i]) {
+          visit(*block->qps[i]);
+        }
+      }
+    }
+  }
+
  private:
   static constexpr uint32_t kBlockSize = 4096;
 

@@ -24,6 +24,7 @@ class WorkQueue {
   }
 
   uint32_t head() const { return head_; }
+  uint32_t tail() const { return load_acquire(tail_); }
   uint32_t entry_size() const { return 1U << geometry_.shift; }
   bool on_odd_pass() const { return head_ & geometry_.entries; }
 

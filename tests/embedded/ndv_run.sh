@@ -37,11 +37,21 @@ case_usage() {
     expect 0 "$ndv" run --help
     grep -q -- '--fabric DIR' out
     for arguments in '' run 'run --' 'run true' 'run --bad -- true' 'run --fabric -- true' \
-        'bad -- true' '-- true'; do
+        'bad -- true' '-- true' 'run --ports 5 -- true' 'run --link-layer fddi -- true' \
+        'run --netdev lo --devices 2 -- true' 'status -- true' link 'link add ndv0' fault \
+        'fault drop' 'fault drop 101' 'fault delay -1' 'fault remove --device eth0'; do
         read -ra words <<<"$arguments"
-        expect 125 "$ndv" "${words[@]}"
-        grep -q '^Usage: ndv run' err
+        expect 2 "$ndv" "${words[@]}"
+        [[ $(wc -l <err) == 1 && ! -s out ]]
     done
+    for arguments in run status doctor link 'link add' 'link del' fault 'fault port-down' \
+        'fault port-up' 'fault remove' 'fault qp-error' 'fault drop' 'fault delay'; do
+        read -ra words <<<"$arguments"
+        expect 0 "$ndv" "${words[@]}" --help
+        grep -q "^Example: ndv $arguments" out
+    done
+    expect 2 "$ndv" status --wtach
+    grep -q -- --wtach err
     [[ ! -e fabric ]]
 }
 

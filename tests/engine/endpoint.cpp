@@ -26,7 +26,7 @@ Endpoint::Endpoint(Node& owner, ndv_qp_type type)
     : node(owner), memory(kMemory), rings(std::make_unique<Rings>()), type_(type) {
   try {
     const ndv_mr_attr region{
-        node.pd, {memory.data()}, 0, kMemory, NDV_ACCESS_LOCAL_WRITE | kRemoteAccess};
+        node.pd, {memory.data(), nullptr}, 0, kMemory, NDV_ACCESS_LOCAL_WRITE | kRemoteAccess};
     must(ndv_mr_create(&region, &mr_));
     create_queues();
   } catch (...) {

@@ -96,7 +96,7 @@ const ndv_host_ops& Node::host_ops() {
 }
 
 Node::Node(Network& network, Family family, std::uint32_t budget) : network_(network) {
-  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr};
+  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr};
   const auto number = static_cast<std::uint8_t>(network.nodes_.size() + 1);
   if (family == Family::ipv4) {
     gid_ = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, number};
@@ -106,7 +106,7 @@ Node::Node(Network& network, Family family, std::uint32_t budget) : network_(net
   wire_ = {{&link_ops, 0, 2 * kPageSize, kWindow, true}, this};
   network.nodes_.push_back(this);
 
-  const ndv_device_config config{&host_ops(), this, kPageSize, budget};
+  const ndv_device_config config{&host_ops(), this, kPageSize, budget, 1};
   ndv_context_request request{};
   ndv_context_response response{};
   request.abi_version = NDV_ABI_VERSION;

@@ -47,7 +47,7 @@ struct OwnBoard {
   bool is_untouched() const { return std::ranges::count(target, 0) == std::ssize(target); }
 
   std::array<u8, 103> target{};
-  ndv_memory memory{target.data()};
+  ndv_memory memory{target.data(), nullptr};
   ndv_qp_view qp{.qpn = 5000, .peer_qpn = 7000, .pd = 9, .access = kAccess};
   ndv_region_view region{0x1234, qp.pd, kAccess, 0x10000, target.size(), &memory};
   OwnedFrame write{NDV_FRAME_WRITE, 100};

@@ -134,7 +134,7 @@ TEST_CASE_METHOD(BothEnds, "the reader refuses a corrupt slot") {
     slot.header.length = kMaxFramePayload + 1;
   }
   SECTION("path") {
-    slot.new_path = 2;
+    slot.flags = kSlotFlags + 1;
   }
   REQUIRE(reader.has_frame());
   CHECK(!reader.take(arrival));
@@ -154,7 +154,7 @@ TEST_CASE_METHOD(BothEnds, "no slot leads the reader outside the ring") {
   for (u32 count = 0; count < 16 * kSlots; ++count) {
     Slot& slot = writer.layout()->slots[count % kSlots];
     slot.stamp = count / kSlots + 1;
-    slot.new_path = random() % 2;
+    slot.flags = random() & kSlotFlags;
     slot.header.op = random() % 10;
     slot.header.length = random() % (kMaxFramePayload + 1);
     take();

@@ -2,10 +2,9 @@
 #include "embedded/uverbs/sysfs/device_tree.hpp"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <rdma/ib_user_verbs.h>
-#include <sys/stat.h>
+#include <rdma/rdma_user_cm.h>
 
 #include <cstring>
 
@@ -31,6 +30,10 @@ class Folder {
   void show_unreadable(const std::string& name) const {
     writer_.link(path_ + name, kUnreadableFile);
   }
+  void link(const std::string& name, const std::string& target) const {
+    writer_.link(path_ + name, target);
+  }
+  void keep_only(const std::string& name) const { writer_.remove_all_but(path_, name); }
   bool remove(const std::string& name) const { return writer_.remove(path_ + name); }
 
  private:
@@ -48,22 +51,46 @@ std::string in_groups(const void* data, std::size_t size) {
   return text;
 }
 
-void show_gids(const Folder& port, const GidTable& table) {
-  const Folder gids = port.below("gids");
-  const Folder types = port.below("gid_attrs/types");
-  const Folder netdevs = port.below("gid_attrs/ndevs");
+class Publisher {
+ public:
+  Publisher(const TreeWriter& writer, const fabric::Shape& shape, const GidTable& table,
+            std::uint32_t down_ports)
+      : writer_(writer), shape_(shape), table_(table), down_ports_(down_ports) {}
+
+  void show_all() const;
+
+ private:
+  void show_gids(const Folder& folder, fabric::PortId port) const;
+  void show_port(const Folder& folder, fabric::PortId port) const;
+  void show_netdev(const Folder& folder) const;
+  void show_device(const Folder& folder, unsigned device) const;
+  void show_node(const Folder& folder, const Node& node, int abi_version) const;
+
+  const TreeWriter& writer_;
+  const fabric::Shape& shape_;
+  const GidTable& table_;
+  const std::uint32_t down_ports_;
+};
+
+void Publisher::show_gids(const Folder& folder, fabric::PortId port) const {
+  const Folder gids = folder.below("gids");
+  const Folder types = folder.below("gid_attrs/types");
+  const Folder netdevs = folder.below("gid_attrs/ndevs");
   std::size_t index = 0;
-  for (const GidEntry& entry : table.entries()) {
-    const std::string name = std::to_string(index++);
-    gids.show(name, in_groups(entry.gid.data(), sizeof(Gid)));
-    types.show(name, "RoCE v2");
-    netdevs.show(name, entry.netdev);
-  }
-  while (index < table.slots()) {
-    const std::string name = std::to_string(index++);
-    gids.show(name, in_groups(Gid{}.data(), sizeof(Gid)));
-    types.show_unreadable(name);
-    netdevs.show_unreadable(name);
+  for (; index < table_.slots(); ++index) {
+    const std::string name = std::to_string(index);
+    const auto entry = table_.at(port, index);
+    gids.show(name, in_groups((entry ? entry->gid : Gid{}).data(), sizeof(Gid)));
+    if (entry) {
+      types.show(name, shape_.infiniband ? "IB/RoCE v1" : "RoCE v2");
+    } else {
+      types.show_unreadable(name);
+    }
+    if (entry && !shape_.infiniband) {
+      netdevs.show(name, entry->netdev);
+    } else {
+      netdevs.show_unreadable(name);
+    }
   }
   // The table may have been longer.
   for (; gids.remove(std::to_string(index)); ++index) {
@@ -72,59 +99,79 @@ void show_gids(const Folder& port, const GidTable& table) {
   }
 }
 
-void show_port(const Folder& port) {
-  port.show("state", fmt::format("{}: ACTIVE", kPortActive));
-  port.show("phys_state", fmt::format("{}: LinkUp", kPortLinkUp));
-  port.show("link_layer", "Ethernet");
-  port.show("rate", kPortRate);
-  port.show("cap_mask", fmt::format("{:#010x}", kPortCapabilities));
-  port.show("lid", "0x0");
-  port.show("lid_mask_count", "0");
-  port.show("sm_lid", "0x0");
-  port.show("sm_sl", "0");
-  port.show("pkeys/0", fmt::format("{:#06x}", NDV_DEFAULT_PKEY));
+void Publisher::show_port(const Folder& folder, fabric::PortId port) const {
+  const PortState& state = (down_ports_ & port.bit()) != 0 ? kPortDown : kPortActive;
+  folder.show("state", fmt::format("{}: {}", state.logical, state.logical_name));
+  folder.show("phys_state", fmt::format("{}: {}", state.physical, state.physical_name));
+  folder.show("link_layer", shape_.infiniband ? "InfiniBand" : "Ethernet");
+  folder.show("rate", kPortRate);
+  folder.show("cap_mask", fmt::format("{:#010x}", port_capabilities(shape_)));
+  folder.show("lid", fmt::format("{:#x}", shape_.infiniband ? port.lid() : 0));
+  folder.show("lid_mask_count", "0");
+  folder.show("sm_lid", "0x0");
+  folder.show("sm_sl", "0");
+  folder.show("pkeys/0", fmt::format("{:#06x}", NDV_DEFAULT_PKEY));
+  show_gids(folder, port);
 }
 
-void show_device(const Folder& device) {
-  const std::uint64_t guid = htobe64(kNodeGuid);
-  device.show(NDV_SYSFS_ATTRIBUTE, std::to_string(NDV_ABI_VERSION));
-  device.show("node_type", "1: CA");
-  device.show("node_desc", "ndverbs embedded device");
-  device.show("node_guid", in_groups(&guid, sizeof(guid)));
-  device.show("sys_image_guid", in_groups(&guid, sizeof(guid)));
-  device.show("fw_ver", "");
+// Without a netdev of its own, the device names the one with its first address.
+void Publisher::show_netdev(const Folder& folder) const {
+  const std::vector<GidEntry> addresses = table_.addresses();
+  const std::string name =
+      shape_.netdev.empty() && !addresses.empty() ? addresses.front().netdev : shape_.netdev;
+  if (!name.empty()) {
+    folder.link(name, "/sys/class/net/" + name);
+    folder.keep_only(name);
+  }
 }
 
-void show_verbs_class(const Folder& verbs) {
+void Publisher::show_device(const Folder& folder, unsigned device) const {
+  const std::uint64_t guid = htobe64(fabric::node_guid(device));
+  folder.show(NDV_SYSFS_ATTRIBUTE, std::to_string(NDV_ABI_VERSION));
+  folder.show("node_type", "1: CA");
+  folder.show("node_desc", "ndverbs embedded device");
+  folder.show("node_guid", in_groups(&guid, sizeof(guid)));
+  folder.show("sys_image_guid", in_groups(&guid, sizeof(guid)));
+  folder.show("fw_ver", "");
+  folder.show("hca_type", "ndverbs");
+  show_netdev(folder.below("device/net"));
+  for (unsigned port = 1; port <= shape_.ports; ++port) {
+    show_port(folder.below(fmt::format("ports/{}", port)), {device, port});
+  }
+}
+
+void Publisher::show_node(const Folder& folder, const Node& node, int abi_version) const {
+  writer_.file(fmt::format(".{}{}", kNodeDirectory, node.name), "", kNodePermissions);
+  folder.below(node.name).show("abi_version", std::to_string(abi_version));
+  folder.below(node.name).show("dev", fmt::format("{}:{}", node.major_number, node.minor_number));
+}
+
+void Publisher::show_all() const {
+  const Folder classes(writer_, "sys/class");
+  const Folder verbs = classes.below("infiniband_verbs");
   verbs.show("abi_version", std::to_string(IB_USER_VERBS_ABI_VERSION));
-  const Folder node = verbs.below(kUverbsNode.name);
-  node.show("ibdev", kDeviceName);
-  node.show("abi_version", std::to_string(NDV_ABI_VERSION));
-  node.show("dev", fmt::format("{}:{}", kUverbsNode.major_number, kUverbsNode.minor_number));
+  for (unsigned device = 0; device < shape_.devices; ++device) {
+    show_device(classes.below("infiniband").below(fabric::device_name(device)), device);
+    show_node(verbs, kNodes[device], NDV_ABI_VERSION);
+    verbs.below(kNodes[device].name).show("ibdev", fabric::device_name(device));
+  }
+  show_node(classes.below("misc"), kNodes[kCmNode], RDMA_USER_CM_ABI_VERSION);
 }
 
-// Zero on a kernel that has only one.
-ino_t network_namespace() {
-  struct stat status {};
-  return ::stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+std::string tree_name(const fabric::Shape& shape) {
+  std::string name = fmt::format("tree-{}", fabric::network_namespace());
+  if (shape.devices * shape.ports != 1 || shape.infiniband) {
+    name += fmt::format("-{}x{}{}", shape.devices, shape.ports, shape.infiniband ? "ib" : "");
+  }
+  return shape.netdev.empty() ? name : fmt::format("{}-on-{}", name, shape.netdev);
 }
 
 }  // namespace
 
-std::string publish_tree(const fabric::Directory& fabric, const GidTable& gids) {
-  const std::filesystem::path root =
-      std::filesystem::path(fabric.path()) / fmt::format("tree-{}", network_namespace());
-  const TreeWriter writer(root);
-
-  const Folder device = Folder(writer, "sys/class/infiniband").below(kDeviceName);
-  show_device(device);
-  const Folder port = device.below(fmt::format("ports/{}", kPort));
-  show_port(port);
-  show_gids(port, gids);
-  show_verbs_class({writer, "sys/class/infiniband_verbs"});
-  for (const Node& node : kNodes) {
-    writer.file(fmt::format(".{}{}", kNodeDirectory, node.name), "", kNodePermissions);
-  }
+std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
+                         const GidTable& gids, std::uint32_t down_ports) {
+  const std::filesystem::path root = std::filesystem::path(fabric.path()) / tree_name(shape);
+  Publisher(TreeWriter(root), shape, gids, gids.has_carrier() ? down_ports : UINT32_MAX).show_all();
   return root;
 }
 

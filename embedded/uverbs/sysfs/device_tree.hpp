@@ -9,8 +9,9 @@
 
 namespace ndv::sysfs {
 
-// Creates or updates the fabric's tree for this network namespace, and returns its canonical path.
-// Throws std::system_error.
-std::string publish_tree(const fabric::Directory& fabric, const GidTable& gids);
+// Creates or updates the fabric's tree for this network namespace and this shape, and returns its
+// canonical path. Throws std::system_error.
+std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
+                         const GidTable& gids, std::uint32_t down_ports);
 
 }  // namespace ndv::sysfs

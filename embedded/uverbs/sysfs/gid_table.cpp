@@ -1,99 +1,156 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/uverbs/sysfs/gid_table.hpp"
 
-#include <endian.h>
 #include <net/if.h>
 #include <netlink/cache.h>
 #include <netlink/netlink.h>
 #include <netlink/route/addr.h>
+#include <netlink/route/link.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 #include <memory>
-#include <optional>
-#include <utility>
+#include <tuple>
 
-#include "embedded/uverbs/sysfs/identity.hpp"
+#include "engine/grh.h"
+#include "engine/roce.h"
 
 namespace ndv::sysfs {
 namespace {
 
 constexpr std::size_t kMinSlots = 16;
+constexpr std::size_t kSpareSlots = 8;
 constexpr std::size_t kMaxSlots = 256;  // an address vector holds the index in one byte
 constexpr int kLoopbackIfindex = 1;     // in every network namespace
 
-std::optional<GidEntry> entry_for(const Gid& gid, int ifindex) {
-  char name[IF_NAMESIZE];
-  if (if_indextoname(ifindex, name) == nullptr) {
-    return std::nullopt;
+using Netlink = std::unique_ptr<nl_sock, decltype(&nl_socket_free)>;
+
+// A sandbox may forbid netlink. A port then has its own GID alone.
+Netlink open_netlink() {
+  Netlink socket(nl_socket_alloc(), nl_socket_free);
+  if (socket && nl_connect(socket.get(), NETLINK_ROUTE) < 0) {
+    socket.reset();
   }
-  return GidEntry{gid, ifindex, name};
+  return socket;
 }
 
-GidEntry own_entry() {
-  Gid gid{0xfe, 0x80};
-  const std::uint64_t guid = htobe64(kNodeGuid);
-  std::memcpy(&gid[sizeof(gid) - sizeof(guid)], &guid, sizeof(guid));
-  return entry_for(gid, kLoopbackIfindex).value_or(GidEntry{gid, kLoopbackIfindex, "lo"});
+std::string name_of(int ifindex) {
+  char name[IF_NAMESIZE];
+  return if_indextoname(ifindex, name) != nullptr ? name : "";
 }
 
 std::optional<GidEntry> entry_of_address(rtnl_addr* address) {
   const nl_addr* local = rtnl_addr_get_local(address);
   const int family = rtnl_addr_get_family(address);
-  if (local == nullptr || (family != AF_INET && family != AF_INET6)) {
+  const int ifindex = rtnl_addr_get_ifindex(address);
+  GidEntry entry{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}, ifindex, name_of(ifindex)};
+  if (local == nullptr || (family != AF_INET && family != AF_INET6) || entry.netdev.empty()) {
     return std::nullopt;
   }
-  Gid gid{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
-  const std::size_t length = std::min<std::size_t>(nl_addr_get_len(local), gid.size());
-  std::memcpy(gid.data() + gid.size() - length, nl_addr_get_binary_addr(local), length);
-  return entry_for(gid, rtnl_addr_get_ifindex(address));
+  const std::size_t length = std::min<std::size_t>(nl_addr_get_len(local), entry.gid.size());
+  std::memcpy(entry.gid.data() + entry.gid.size() - length, nl_addr_get_binary_addr(local), length);
+  return entry;
 }
 
-// By family, and then from the widest scope to the narrowest.
-using RankedEntries = std::multimap<std::pair<int, int>, GidEntry>;
-
-// A sandbox may forbid netlink. The device then has its own GID alone.
-RankedEntries local_addresses() {
-  const std::unique_ptr<nl_sock, decltype(&nl_socket_free)> socket(nl_socket_alloc(),
-                                                                   nl_socket_free);
+// Within a family, from the widest scope to the narrowest.
+std::vector<GidEntry> local_addresses(nl_sock* socket, const std::string& first_netdev) {
   nl_cache* filled = nullptr;
-  if (!socket || nl_connect(socket.get(), NETLINK_ROUTE) < 0 ||
-      rtnl_addr_alloc_cache(socket.get(), &filled) < 0) {
+  if (socket == nullptr || rtnl_addr_alloc_cache(socket, &filled) < 0) {
     return {};
   }
   const std::unique_ptr<nl_cache, decltype(&nl_cache_free)> cache(filled, nl_cache_free);
-
-  RankedEntries ranked;
+  std::multimap<std::tuple<bool, int, int>, GidEntry> ranked;
   for (nl_object* object = nl_cache_get_first(cache.get()); object != nullptr;
        object = nl_cache_get_next(object)) {
     auto* address = reinterpret_cast<rtnl_addr*>(object);
-    if (auto entry = entry_of_address(address)) {
-      ranked.emplace(std::pair(rtnl_addr_get_family(address), rtnl_addr_get_scope(address)),
-                     std::move(*entry));
+    if (const auto entry = entry_of_address(address)) {
+      ranked.emplace(std::tuple(entry->netdev != first_netdev, rtnl_addr_get_family(address),
+                                rtnl_addr_get_scope(address)),
+                     *entry);
     }
   }
-  return ranked;
+  std::vector<GidEntry> entries;
+  for (auto& [rank, entry] : ranked) {
+    entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+bool is_link_local(const Gid& gid) {
+  return gid[0] == 0xfe && gid[1] == 0x80;
 }
 
 }  // namespace
 
-GidTable::GidTable() : entries_{own_entry()} {
-  for (auto& [rank, entry] : local_addresses()) {
-    if (entries_.size() < kMaxSlots) {
-      entries_.push_back(std::move(entry));
+GidTable::GidTable(const fabric::Shape& shape, const GidTable* earlier)
+    : infiniband_(shape.infiniband) {
+  const Netlink socket = open_netlink();
+  std::vector<GidEntry> entries = local_addresses(socket.get(), shape.netdev);
+  slots_.resize(earlier != nullptr
+                    ? earlier->slots_.size()
+                    : std::clamp(entries.size() + kSpareSlots, kMinSlots, kMaxSlots));
+  const auto first = std::ranges::find_if(entries, [&](const GidEntry& entry) {
+    return entry.netdev == shape.netdev && is_link_local(entry.gid);
+  });
+  if (first != entries.end()) {
+    slots_[0] = std::move(*first);
+    entries.erase(first);
+  }
+  place(std::move(entries), earlier);
+
+  rtnl_link* link = nullptr;
+  has_carrier_ = shape.netdev.empty();
+  if (!shape.netdev.empty() && socket &&
+      rtnl_link_get_kernel(socket.get(), 0, shape.netdev.c_str(), &link) == 0) {
+    has_carrier_ = (rtnl_link_get_flags(link) & IFF_UP) != 0 && rtnl_link_get_carrier(link) != 0;
+    path_mtu_ = std::max(ndv_roce_path_mtu(rtnl_link_get_mtu(link)), 256U);
+    rtnl_link_put(link);
+  }
+}
+
+void GidTable::place(std::vector<GidEntry> entries, const GidTable* earlier) {
+  for (std::size_t index = 1; earlier != nullptr && index < slots_.size(); ++index) {
+    if (const auto& old = earlier->slots_[index]; old && std::erase(entries, *old) != 0) {
+      slots_[index] = old;
+    }
+  }
+  for (GidEntry& entry : entries) {
+    const auto free = std::find(slots_.begin() + 1, slots_.end(), std::nullopt);
+    if (free != slots_.end()) {
+      *free = std::move(entry);
     }
   }
 }
 
-std::size_t GidTable::slots() const {
-  return std::clamp(entries_.size() + 1, kMinSlots, kMaxSlots);
+std::optional<GidEntry> GidTable::at(fabric::PortId port, std::size_t index) const {
+  if (index != 0 || slots_[0]) {
+    return index < slots() ? slots_[index] : std::nullopt;
+  }
+  return infiniband_ ? GidEntry{port.gid(), 0, ""}
+                     : GidEntry{port.gid(), kLoopbackIfindex, name_of(kLoopbackIfindex)};
 }
 
-bool GidTable::contains(const std::uint8_t* gid) const {
-  return std::any_of(entries_.begin(), entries_.end(), [gid](const GidEntry& entry) {
-    return std::memcmp(entry.gid.data(), gid, entry.gid.size()) == 0;
-  });
+std::vector<GidEntry> GidTable::addresses() const {
+  std::vector<GidEntry> entries;
+  for (std::size_t index = 1; index <= slots_.size(); ++index) {
+    if (const auto& entry = slots_[index % slots_.size()]) {
+      entries.push_back(*entry);
+    }
+  }
+  return entries;
+}
+
+std::optional<std::size_t> GidTable::index_of(const Gid& address) const {
+  const auto found = std::ranges::find_if(
+      slots_, [&](const std::optional<GidEntry>& entry) { return entry && entry->gid == address; });
+  return found != slots_.end() ? std::optional(found - slots_.begin()) : std::nullopt;
+}
+
+bool GidTable::is_local(const Gid& address) const {
+  constexpr u8 kLoopbackNet = 127;
+  return index_of(address) ||
+         (ndv_gid_is_ipv4(address.data()) && address[NDV_GID_IPV4_OFFSET] == kLoopbackNet);
 }
 
 }  // namespace ndv::sysfs

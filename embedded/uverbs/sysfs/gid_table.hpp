@@ -1,34 +1,55 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The network namespace at one moment, as the ports show it: their GIDs, and the netdev's state.
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "fabric/shape.hpp"
+
 namespace ndv::sysfs {
 
-using Gid = std::array<std::uint8_t, 16>;
+using fabric::Gid;
 
 struct GidEntry {
   Gid gid;
   int ifindex;
   std::string netdev;
+
+  bool operator==(const GidEntry&) const = default;
 };
 
-// The port's GIDs: the device's own link-local one, which needs no network, and then the addresses
-// of this network namespace, IPv4 first. The slots after those are empty.
+// Slot 0 has the port's own link-local GID, which needs no network, or else that of the shape's
+// netdev. The addresses follow: the netdev's first, and IPv4 ahead of IPv6. An InfiniBand port
+// shows only slot 0.
 class GidTable {
  public:
-  GidTable();
+  // An address that `earlier` has keeps its slot.
+  explicit GidTable(const fabric::Shape& shape, const GidTable* earlier = nullptr);
 
-  const std::vector<GidEntry>& entries() const { return entries_; }
-  std::size_t slots() const;
-  bool contains(const std::uint8_t* gid) const;
+  std::size_t slots() const { return infiniband_ ? 1 : slots_.size(); }
+  // Empty for an empty slot.
+  std::optional<GidEntry> at(fabric::PortId port, std::size_t index) const;
+
+  std::vector<GidEntry> addresses() const;
+  std::optional<std::size_t> index_of(const Gid& address) const;
+  // True for all of 127.0.0.0/8 too.
+  bool is_local(const Gid& address) const;
+  bool has_addresses_of(const GidTable& other) const { return slots_ == other.slots_; }
+
+  // Without a netdev: true, and 4096.
+  bool has_carrier() const { return has_carrier_; }
+  unsigned path_mtu() const { return path_mtu_; }
 
  private:
-  std::vector<GidEntry> entries_;
+  void place(std::vector<GidEntry> entries, const GidTable* earlier);
+
+  bool infiniband_;
+  std::vector<std::optional<GidEntry>> slots_;
+  bool has_carrier_ = true;
+  unsigned path_mtu_ = 4096;
 };
 
 }  // namespace ndv::sysfs

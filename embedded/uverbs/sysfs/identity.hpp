@@ -1,20 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The facts about the device that both sysfs and the query commands report.
+// The facts about a port that both sysfs and the query commands report.
 #pragma once
 
 #include <cstdint>
 
+#include "fabric/shape.hpp"
+
 namespace ndv::sysfs {
 
-inline constexpr const char* kDeviceName = "ndv0";
+struct PortState {
+  unsigned logical;
+  unsigned physical;
+  const char* logical_name;
+  const char* physical_name;
+};
 
-// Locally administered, and the same in every process: a fabric is one device.
-inline constexpr std::uint64_t kNodeGuid = 0x024e44fffe560001;
+inline constexpr PortState kPortActive{4, 5, "ACTIVE", "LinkUp"};
+inline constexpr PortState kPortDown{1, 2, "DOWN", "Polling"};
 
-inline constexpr unsigned kPort = 1;
-inline constexpr unsigned kPortActive = 4;
-inline constexpr unsigned kPortLinkUp = 5;
-inline constexpr std::uint32_t kPortCapabilities = 1U << 26;  // GIDs are IP addresses
+inline std::uint32_t port_capabilities(const fabric::Shape& shape) {
+  constexpr std::uint32_t kConnectionManager = 1U << 16;
+  constexpr std::uint32_t kGidsAreAddresses = 1U << 26;
+  return kConnectionManager | (shape.infiniband ? 0 : kGidsAreAddresses);
+}
 
 // The rate is nominal: four lanes of 25 Gb/s.
 inline constexpr unsigned kPortWidth = 2;

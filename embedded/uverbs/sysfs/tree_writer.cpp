@@ -62,6 +62,14 @@ bool TreeWriter::remove(const std::string& path) const {
   return fs::remove(root_ / path);
 }
 
+void TreeWriter::remove_all_but(const std::string& directory, const std::string& name) const {
+  for (const fs::directory_entry& entry : fs::directory_iterator(root_ / directory)) {
+    if (entry.path().filename() != name) {
+      fs::remove(entry.path());
+    }
+  }
+}
+
 void TreeWriter::move_draft_to(const fs::path& path) const {
   try {
     fs::create_directories(path.parent_path());

@@ -19,6 +19,7 @@ class TreeWriter {
   void link(const std::string& path, const std::string& target) const;
   // False if there was no such entry.
   bool remove(const std::string& path) const;
+  void remove_all_but(const std::string& directory, const std::string& name) const;
 
  private:
   void move_draft_to(const std::filesystem::path& path) const;

@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# The protocol, which has no socket, thread or clock of its own.
+add_library(ndv_cm_protocol STATIC address.cpp connection.cpp exchange.cpp message.cpp)
+target_link_libraries(ndv_cm_protocol PUBLIC ndv_engine)
+
+add_library(ndv_cm STATIC
+  channel.cpp cm_file.cpp id.cpp id_addressing.cpp mailbox.cpp manager.cpp ports.cpp)
+target_compile_definitions(ndv_cm PRIVATE _FILE_OFFSET_BITS=64)
+target_link_libraries(ndv_cm PUBLIC ndv_cm_protocol ndv_device ndv_sysfs)

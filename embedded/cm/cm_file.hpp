@@ -1,0 +1,41 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// An open /dev/infiniband/rdma_cm, which takes the kernel's commands by write().
+//
+// There are no AF_IB addresses. librdmacm finds that out when it starts, and then uses only the
+// commands for IP addresses.
+#pragma once
+
+#include "embedded/cm/manager.hpp"
+#include "embedded/uverbs/file.hpp"
+
+namespace ndv::cm {
+
+class CmFile : public uverbs::File {
+ public:
+  // Returns the program's descriptor.
+  static int open(int flags);
+  ~CmFile() override;
+
+  const Node* node() const override { return &kNodes[kCmNode]; }
+  bool write(std::span<const std::byte> bytes) override;
+  long wait() override { return channel_.readiness().wait(); }
+
+ private:
+  class Command;
+
+  Id& id(uint32_t number) { return manager_->find_id(number, channel_); }
+  void create_id(const Command& command);
+  void destroy_id(const Command& command);
+  bool get_event(const Command& command);
+  void set_option(const Command& command);
+  void migrate_id(const Command& command);
+  void join_group(const Command& command);
+  void leave_group(const Command& command);
+  void run_on_address(const Command& command);
+  void run_on_connection(const Command& command);
+
+  Manager::Share manager_;
+  Channel channel_;
+};
+
+}  // namespace ndv::cm

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// An id's options, addresses, route and multicast groups.
+#include <net/if.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "embedded/cm/id.hpp"
+#include "embedded/cm/manager.hpp"
+#include "embedded/uverbs/refusal.hpp"
+#include "embedded/wire/udp.hpp"
+#include "engine/roce.h"
+
+namespace ndv::cm {
+namespace {
+
+using uverbs::require;
+
+constexpr uint8_t kDefaultAckTimeout = 17;  // about half a second
+constexpr uint16_t kFirstMulticastLid = 0xc000;
+constexpr uint8_t kExactly = 2;  // the selector of a path record's field
+
+template <typename Value>
+Value option_value(Bytes bytes) {
+  Value value;
+  require(bytes.size() == sizeof(value), EINVAL, "the option has another size");
+  std::memcpy(&value, bytes.data(), sizeof(value));
+  return value;
+}
+
+Address address_of_gid(const Gid& gid) {
+  return {.family = static_cast<sa_family_t>(ndv_gid_is_ipv4(gid.data()) ? AF_INET : AF_INET6),
+          .gid = gid};
+}
+
+// Connecting a UDP socket looks up the route, and sends nothing. Returns an errno value.
+int find_route_source(const std::string& netdev, const Address& destination, Gid& source) {
+  const wire::Netdev device{netdev, static_cast<int>(::if_nametoindex(netdev.c_str()))};
+  if (device.index == 0) {
+    return ENODEV;
+  }
+  const fabric::Descriptor socket = wire::open_udp(destination.family, device);
+  wire::SocketAddress address(destination.gid.data(), NDV_ROCE_PORT, device.index);
+  socklen_t size = address.size();
+  if (::connect(socket.get(), &address.any, size) != 0 ||
+      ::getsockname(socket.get(), &address.any, &size) != 0) {
+    return errno;
+  }
+  wire::store_gid(address, source.data());
+  return 0;
+}
+
+}  // namespace
+
+void Id::set_option(uint32_t name, Bytes value) {
+  switch (name) {
+    case RDMA_OPTION_ID_TOS:
+      traffic_class_ = option_value<uint8_t>(value);
+      return;
+    case RDMA_OPTION_ID_REUSEADDR: {
+      const bool reusable = option_value<int>(value) != 0;
+      require(state_ == State::kIdle || (reusable && state_ != State::kListening), EINVAL,
+              "it is too late for this option");
+      Binding changed = binding_;
+      changed.reusable = reusable;
+      if (has_port_) {
+        manager_.ports().bind(number_, changed);
+      }
+      binding_ = changed;
+      return;
+    }
+    case RDMA_OPTION_ID_AFONLY: {
+      const bool family_only = option_value<int>(value) != 0;
+      require(state_ <= State::kBound, EINVAL, "it is too late for this option");
+      Binding changed = binding_;
+      changed.family_only = family_only;
+      if (has_port_) {
+        manager_.ports().bind(number_, changed);
+      }
+      binding_ = changed;
+      family_only_ = family_only;
+      return;
+    }
+    case RDMA_OPTION_ID_ACK_TIMEOUT:
+      require(qp_type_ == IB_UVERBS_QPT_RC, EINVAL, "only RC has a timeout");
+      ack_timeout_ = option_value<uint8_t>(value);
+      return;
+    default:
+      throw uverbs::Refusal(ENOSYS, "no such option");
+  }
+}
+
+void Id::bind(const Address& address) {
+  require(address.family != AF_UNSPEC, EAFNOSUPPORT, "the address is neither IPv4 nor IPv6");
+  require(state_ == State::kIdle, EINVAL, "the id is bound already");
+  require(!address.is_link_local() || address.scope != 0, EINVAL,
+          "a link-local address needs a scope");
+  require(address.is_wildcard() || manager_.host()->network().is_local(address.gid), EADDRNOTAVAIL,
+          "the address is not local");
+  Binding binding = binding_;
+  binding.address = address;
+  binding.family_only = family_only_.value_or(address.family == AF_INET);
+  manager_.ports().bind(number_, binding);
+  binding_ = binding;
+  has_port_ = true;
+  has_device_ = !address.is_wildcard();
+  source_ = binding.address;
+  state_ = State::kBound;
+}
+
+// Returns an errno value.
+int Id::choose_source() {
+  const uverbs::Host& host = manager_.host();
+  const auto gids = host->network().gids();
+  Gid chosen{};
+  if (!host->is_up({})) {
+    return ENETDOWN;
+  }
+  if (gids->index_of(destination_.gid)) {
+    chosen = destination_.gid;
+  } else if (destination_.is_loopback()) {
+    chosen = Address::loopback(destination_.family).gid;
+  } else if (manager_.is_on_wire(destination_) && !destination_.is_multicast()) {
+    if (const int error = find_route_source(host->shape().netdev, destination_, chosen)) {
+      return error;
+    }
+  } else if (destination_.is_multicast() || host->network().is_in_fabric(destination_.gid)) {
+    const std::vector<sysfs::GidEntry> entries = gids->addresses();
+    const auto first = std::ranges::find(entries, destination_.family, [](const auto& entry) {
+      return address_of_gid(entry.gid).family;
+    });
+    if (first == entries.end()) {
+      return EADDRNOTAVAIL;
+    }
+    chosen = first->gid;
+  } else {
+    return EHOSTUNREACH;
+  }
+  if (source_.is_wildcard()) {
+    source_.gid = chosen;
+    source_.scope = source_.is_link_local() ? destination_.scope : 0;
+  }
+  return 0;
+}
+
+void Id::resolve_address(const Address& source, Address destination) {
+  require(destination.family != AF_UNSPEC, EINVAL, "the destination is neither IPv4 nor IPv6");
+  if (state_ == State::kIdle) {
+    bind(source.family != AF_UNSPEC ? source : Address::wildcard(destination.family));
+  }
+  require(state_ == State::kBound, EINVAL, "the id cannot resolve an address in this state");
+  require(source_.family == destination.family, EINVAL, "the addresses are of different families");
+  if (destination.is_wildcard()) {
+    destination.gid = (source_.is_wildcard() ? Address::loopback(destination.family) : source_).gid;
+  }
+  destination_ = destination;
+  if (const int error = choose_source()) {
+    destination_ = {};
+    notify(EventType::kAddressError, -error, nullptr);
+    return;
+  }
+  has_device_ = true;
+  state_ = State::kAddressResolved;
+  notify(EventType::kAddressResolved, 0, nullptr);
+}
+
+void Id::resolve_route() {
+  require(state_ == State::kAddressResolved, EINVAL, "the address is not resolved");
+  state_ = State::kRouteResolved;
+  notify(EventType::kRouteResolved, 0, nullptr);
+}
+
+Path Id::path() const {
+  if (connection_ != nullptr && !is_datagram()) {
+    return connection_->terms().path;
+  }
+  return {destination_.flow_label, traffic_class_, kHopLimit, manager_.max_mtu(),
+          ack_timeout_.value_or(kDefaultAckTimeout)};
+}
+
+// On an InfiniBand port every address leads to the first port.
+ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
+  const uverbs::Host& host = manager_.host();
+  const Path way = path();
+  ib_uverbs_ah_attr vector{};
+  std::ranges::copy(destination, vector.grh.dgid);
+  vector.grh.flow_label = way.flow_label;
+  vector.grh.hop_limit = way.hop_limit;
+  vector.grh.traffic_class = way.traffic_class;
+  vector.is_global = 1;
+  vector.port_num = 1;
+  if (!host->shape().infiniband) {
+    const auto gids = host->network().gids();
+    const Gid fallback = Address::loopback(source_.family).gid;
+    vector.grh.sgid_index =
+        gids->index_of(source_.gid).value_or(gids->index_of(fallback).value_or(0));
+  } else if (ndv_gid_is_multicast(destination.data())) {
+    vector.dlid = kFirstMulticastLid;
+  } else {
+    vector.dlid = fabric::PortId{}.lid();
+    vector.is_global = 0;
+  }
+  return vector;
+}
+
+rdma_ucm_query_route_resp Id::route() const {
+  rdma_ucm_query_route_resp response{};
+  source_.store(&response.src_addr);
+  destination_.store(&response.dst_addr);
+  response.ibdev_index = UINT32_MAX;  // there is no netlink to give it a meaning
+  if (!has_device_) {
+    return response;
+  }
+  response.node_guid = htobe64(fabric::node_guid(0));
+  response.port_num = 1;
+
+  const bool infiniband = manager_.host()->shape().infiniband;
+  ib_user_path_rec& record = response.ib_route[0];
+  std::ranges::copy(infiniband ? fabric::PortId{}.gid() : source_.gid, record.sgid);
+  std::ranges::copy(infiniband ? fabric::PortId{}.gid() : destination_.gid, record.dgid);
+  record.pkey = htobe16(kDefaultPkey);
+  if (state_ >= State::kRouteResolved) {
+    const Path way = path();
+    response.num_paths = 1;
+    record.slid = record.dlid = htobe16(infiniband ? fabric::PortId{}.lid() : 0);
+    record.flow_label = htobe32(way.flow_label);
+    record.hop_limit = way.hop_limit;
+    record.traffic_class = way.traffic_class;
+    record.reversible = 1;
+    record.numb_path = 1;
+    record.mtu_selector = record.packet_life_time_selector = kExactly;
+    record.mtu = way.mtu;
+    record.packet_life_time = std::max<uint8_t>(way.ack_timeout, 1) - 1;
+  }
+  return response;
+}
+
+// librdmacm attaches the QP, and the device then joins the group on the network.
+uint32_t Id::join(const Address& group, uint64_t user) {
+  require(state_ == State::kBound || state_ == State::kAddressResolved, EINVAL,
+          "the id cannot join a group in this state");
+  require(has_device_ && is_datagram(), EINVAL, "multicast needs a UD id with a device");
+  require(group.family != AF_UNSPEC && group.is_multicast(), EINVAL, "the address is no group's");
+  const uint32_t number = manager_.new_number();
+  Event event = event_of(EventType::kMulticastJoin);
+  event.group_count = &groups_[number];
+  event.response.uid = user;
+  event.response.id = number;
+  event.response.param.ud.qp_num = NDV_MULTICAST_QPN;
+  event.response.param.ud.qkey = qkey_;
+  event.response.param.ud.ah_attr = address_vector(group.gid);
+  channel_->post(event);
+  return number;
+}
+
+uint32_t Id::leave(uint32_t group) {
+  const uint32_t* count = &groups_.at(group);
+  channel_->withdraw([count](const Event& event) { return event.group_count == count; });
+  return groups_.extract(group).mapped();
+}
+
+}  // namespace ndv::cm

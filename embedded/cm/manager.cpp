@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/cm/manager.hpp"
+
+#include <sys/timerfd.h>
+
+#include <bit>
+
+#include "embedded/uverbs/refusal.hpp"
+
+namespace ndv::cm {
+namespace {
+
+using uverbs::require;
+
+constexpr uint8_t kAckDelay = 15;  // as the device reports it
+
+// Nothing here has a destructor, so connections go on while the process exits.
+struct SharedManager {
+  std::mutex mutex;
+  unsigned shares = 0;
+  Manager* manager = nullptr;
+} shared_manager;
+
+}  // namespace
+
+Manager::Share::Share() {
+  const std::lock_guard lock(shared_manager.mutex);
+  if (shared_manager.shares == 0) {
+    shared_manager.manager = new Manager;
+  }
+  ++shared_manager.shares;
+  manager_ = shared_manager.manager;
+}
+
+Manager::Share::~Share() {
+  const std::lock_guard lock(shared_manager.mutex);
+  if (--shared_manager.shares == 0) {
+    delete manager_;
+  }
+}
+
+void Manager::before_fork() {
+  shared_manager.mutex.lock();
+}
+
+void Manager::after_fork_in_parent() {
+  shared_manager.mutex.unlock();
+}
+
+void Manager::after_fork_in_child() {
+  shared_manager.shares = 0;
+  shared_manager.mutex.unlock();
+}
+
+// A kernel says goodbye for a process that exits. Within the fabric the closed socket does.
+Manager::Manager()
+    : ports_(host_->device().membership().directory(), seat()),
+      mailbox_(host_->device().membership()),
+      exchange_(*this, {seat(), host_->device().membership().self().id, kAckDelay}),
+      alarm_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
+  const auto locked = [this](auto task) {
+    return [this, task] {
+      const std::lock_guard guard(*this);
+      task();
+    };
+  };
+  mail_duty_.emplace(host_->steward(), mailbox_.fd(), locked([this] { mailbox_.serve(*this); }),
+                     locked([this] { exchange_.abandon_all(); }));
+  alarm_duty_.emplace(host_->steward(), alarm_.get(), locked([this] {
+                        // Setting the alarm again makes it unreadable.
+                        alarm_time_ = Clock::time_point::min();
+                        exchange_.run_timers();
+                      }));
+  host_->add_user(*this);
+  if (wire() != nullptr) {
+    wire()->set_mad_handler(
+        [this](const ndv_path& path, wire::Mad mad) { receive_from_wire(path, mad); });
+  }
+}
+
+Manager::~Manager() {
+  if (wire() != nullptr) {
+    wire()->set_mad_handler({});
+  }
+  host_->remove_user(*this);
+}
+
+void Manager::unlock() {
+  if (const auto deadline = exchange_.next_deadline(); deadline != alarm_time_) {
+    const auto time =
+        std::chrono::nanoseconds(deadline.value_or(Clock::time_point()).time_since_epoch());
+    itimerspec setting{};
+    setting.it_value.tv_sec = std::chrono::duration_cast<std::chrono::seconds>(time).count();
+    setting.it_value.tv_nsec = (time % std::chrono::seconds(1)).count();
+    ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+    alarm_time_ = deadline;
+  }
+  mutex_.unlock();
+}
+
+// Numbers are used in rotation, by ids and by multicast groups.
+uint32_t Manager::new_number() {
+  do {
+    last_number_ = last_number_ % INT32_MAX + 1;
+  } while (ids_.contains(last_number_));
+  return last_number_;
+}
+
+Id& Manager::create_id(Channel& channel, uint16_t port_space, uint8_t qp_type) {
+  const uint32_t number = new_number();
+  return ids_.try_emplace(number, *this, number, channel, port_space, qp_type).first->second;
+}
+
+Id& Manager::find_id(uint32_t number, const Channel& channel) {
+  const auto found = ids_.find(number);
+  require(found != ids_.end() && found->second.is_known(), ENOENT, "no such id");
+  require(&found->second.channel() == &channel, EINVAL, "the id belongs to another descriptor");
+  return found->second;
+}
+
+Id* Manager::owner_of_group(uint32_t number, const Channel& channel) {
+  for (auto& [unused, id] : ids_) {
+    if (&id.channel() == &channel && id.has_group(number)) {
+      return &id;
+    }
+  }
+  return nullptr;
+}
+
+// The requests that the program has yet to hear of go with their listener.
+uint32_t Manager::destroy_id(Id& id) {
+  for (const Event& event : id.withdraw_events()) {
+    if (event.newcomer != nullptr) {
+      ids_.erase(event.newcomer->number());
+    }
+  }
+  const uint32_t reported = id.events_reported();
+  ids_.erase(id.number());
+  return reported;
+}
+
+void Manager::destroy_ids_of(const Channel& channel) {
+  std::erase_if(ids_, [&](const auto& entry) { return &entry.second.channel() == &channel; });
+}
+
+uint8_t Manager::max_mtu() const {
+  return std::countr_zero(host_->network().gids()->path_mtu() / 128);
+}
+
+bool Manager::is_on_wire(const Address& address) const {
+  return wire() != nullptr && !host_->network().is_local(address.gid);
+}
+
+// Where nobody listens, this process gets the request itself, and rejects it.
+Route Manager::route_to(uint16_t port_space, const Address& source, const Address& destination) {
+  Route route{kWire, source.gid, destination.gid};
+  if (!is_on_wire(destination)) {
+    const auto listener = ports_.seat_of_other_listener(port_space, destination);
+    auto peer = listener ? mailbox_.peer_at(*listener) : std::nullopt;
+    peer = peer ? peer : mailbox_.peer_at(seat());
+    require(peer.has_value(), ENETDOWN, "the fabric's directory has been deleted");
+    route.peer = *peer;
+  }
+  return route;
+}
+
+void Manager::announce_listener(uint16_t port, bool listening) {
+  if (wire() != nullptr) {
+    wire()->attract_port(port, listening);
+  }
+}
+
+void Manager::send(const Route& route, uint8_t traffic_class, const Mad& mad) {
+  if (!host_->is_up({})) {
+    return;
+  }
+  ndv_path path{};
+  std::ranges::copy(route.local, path.sgid);
+  std::ranges::copy(route.remote, path.dgid);
+  path.hop_limit = kHopLimit;
+  path.traffic_class = traffic_class;
+  host_->device().capture_mad(path, mad);
+  if (route.peer != kWire) {
+    mailbox_.send(route, mad);
+  } else if (wire() != nullptr) {
+    wire()->send_mad(path, mad);
+  }
+}
+
+Exchange::Admission Manager::admit(Connection& connection, const Message& request) {
+  const auto header = read_ip_header(request);
+  const auto owner = header && header->destination.gid == connection.route().local
+                         ? ports_.own_listener(header->port_space, header->destination)
+                         : std::nullopt;
+  if (!owner || (connection.route().peer == kWire && wire() == nullptr)) {
+    return Exchange::Admission::kNoListener;
+  }
+  return ids_.at(*owner).admit(connection, request, *header);
+}
+
+// The first device has the addresses.
+unsigned Manager::remove(unsigned device) {
+  const std::lock_guard guard(*this);
+  unsigned count = 0;
+  for (auto& [number, id] : ids_) {
+    count += device == 0 && id.lose_device() ? 1 : 0;
+  }
+  return count;
+}
+
+void Manager::receive_from_wire(const ndv_path& path, wire::Mad mad) noexcept {
+  Letter letter{device::gid_at(path.sgid), device::gid_at(path.dgid), 1, {}};
+  std::ranges::copy(mad, letter.mad.begin());
+  host_->device().capture_mad(path, mad);
+  try {
+    const std::lock_guard guard(*this);
+    if (host_->network().is_local(letter.destination) && !pass_on(letter)) {
+      exchange_.receive({kWire, letter.destination, letter.source}, mad);
+    }
+  } catch (const std::exception& error) {
+    device::debug(error.what());
+  }
+}
+
+// Returns whether another process of the fabric has taken the message as its own.
+bool Manager::pass_on(const Letter& letter) {
+  const fabric::Directory& directory = host_->device().membership().directory();
+  const auto message = decode(letter.mad);
+  if (!message) {
+    return false;
+  }
+  std::optional<uint32_t> owner = message->remote_id >> wire::kSeatShift;
+  if (message->is_request()) {
+    const auto header = read_ip_header(*message);
+    owner = header ? ports_.seat_of_other_listener(header->port_space, header->destination)
+                   : std::nullopt;
+  } else if (message->kind == Kind::kRej && message->remote_id == 0) {
+    // A requester that gives up early cannot say which process has its request.
+    for (const uint32_t other : fabric::Roster(directory).taken_seats()) {
+      static_cast<void>(other != seat() && hand_over(directory, other, letter));
+    }
+    return false;
+  }
+  return owner && *owner != seat() && hand_over(directory, *owner, letter);
+}
+
+}  // namespace ndv::cm

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// A process's connection manager, which exists while it has an rdma_cm descriptor. It carries the
+// messages of its ids: by mailbox within the fabric, and by QP1 to other hosts.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "embedded/cm/exchange.hpp"
+#include "embedded/cm/id.hpp"
+#include "embedded/cm/mailbox.hpp"
+#include "embedded/uverbs/host.hpp"
+
+namespace ndv::cm {
+
+// Every call but the static ones needs the lock.
+class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::AdapterUser {
+ public:
+  // A share in the manager.
+  class Share {
+   public:
+    Share();
+    ~Share();
+    Share(const Share&) = delete;
+    Share& operator=(const Share&) = delete;
+
+    Manager& operator*() const { return *manager_; }
+    Manager* operator->() const { return manager_; }
+
+   private:
+    Manager* manager_;
+  };
+
+  static void before_fork();
+  static void after_fork_in_parent();
+  static void after_fork_in_child();
+
+  void lock() { mutex_.lock(); }
+  // Also sets the alarm for whatever timers were started meanwhile.
+  void unlock();
+
+  Id& create_id(Channel& channel, uint16_t port_space, uint8_t qp_type);
+  // ENOENT if there is none, and EINVAL if it is another channel's.
+  Id& find_id(uint32_t number, const Channel& channel);
+  // Returns how many of its events were reported.
+  uint32_t destroy_id(Id& id);
+  void destroy_ids_of(const Channel& channel);
+  uint32_t new_number();
+  Id* owner_of_group(uint32_t number, const Channel& channel);
+
+  // For the ids.
+  const uverbs::Host& host() const { return host_; }
+  Ports& ports() { return ports_; }
+  Exchange& exchange() { return exchange_; }
+  uint8_t max_mtu() const override;
+  bool is_on_wire(const Address& address) const;
+  Route route_to(uint16_t port_space, const Address& source, const Address& destination);
+  void announce_listener(uint16_t port, bool listening);
+
+ private:
+  Manager();
+  ~Manager();
+
+  Clock::time_point now() const override { return Clock::now(); }
+  void send(const Route& route, uint8_t traffic_class, const Mad& mad) override;
+  Exchange::Admission admit(Connection& connection, const Message& request) override;
+  void receive(const Route& route, Bytes mad) override { exchange_.receive(route, mad); }
+  void lose_peer(PeerId peer) override { exchange_.lose_peer(peer); }
+  unsigned remove(unsigned device) override;
+
+  uint32_t seat() const { return host_->device().membership().self().seat; }
+  wire::MadPort* wire() const { return host_->device().mad_port(); }
+  void receive_from_wire(const ndv_path& path, wire::Mad mad) noexcept;
+  bool pass_on(const Letter& letter);
+
+  uverbs::Host host_;
+  std::mutex mutex_;
+  Ports ports_;
+  Mailbox mailbox_;
+  Exchange exchange_;
+  fabric::Descriptor alarm_;
+  std::optional<Clock::time_point> alarm_time_;
+  uint32_t last_number_ = 0;
+  std::map<uint32_t, Id> ids_;
+  std::optional<uverbs::Steward::Duty> mail_duty_;
+  std::optional<uverbs::Steward::Duty> alarm_duty_;
+};
+
+}  // namespace ndv::cm

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The port spaces that a fabric's processes share.
+//
+// All of it is locks on ranges of one empty file. A binding locks the addresses that it covers, for
+// reading if it allows reuse, so the kernel settles races. Nobody waits for a lock, and a process's
+// locks end with it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "embedded/cm/address.hpp"
+#include "fabric/members_file.hpp"
+
+namespace ndv::cm {
+
+bool is_port_space(uint16_t port_space);
+
+struct Binding {
+  uint16_t port_space = 0;
+  Address address;
+  bool family_only = true;  // otherwise a wildcard covers both IPv4 and IPv6
+  bool reusable = false;
+};
+
+// Refusals are thrown as uverbs::Refusal, and other failures as std::system_error.
+class Ports {
+ public:
+  // Any number that tells this object's bindings apart.
+  using Owner = uint32_t;
+
+  Ports(const fabric::Directory& directory, uint32_t seat)
+      : file_(directory.open("ports")), seat_(seat) {}
+
+  // Chooses a port if the binding has none. A second call changes the terms of the first.
+  void bind(Owner owner, Binding& binding);
+  // A listener shares its addresses with nobody.
+  void listen(Owner owner, Binding& binding);
+  void release(Owner owner, const Binding& binding) noexcept;
+
+  std::optional<Owner> own_listener(uint16_t port_space, const Address& address) const;
+  std::optional<uint32_t> seat_of_other_listener(uint16_t port_space, const Address& address) const;
+
+ private:
+  struct Range {
+    int64_t first;
+    int64_t end;
+
+    bool overlaps(const Range& other) const { return first < other.end && other.first < end; }
+  };
+
+  struct Claim {
+    Owner owner;
+    Range range;
+    bool reusable;
+    bool listening;
+  };
+
+  static Range range_of(const Binding& binding);
+  static Range whole_port(uint16_t port_space, uint16_t port);
+  static Range seats_at(const Range& range);
+
+  void choose_port(Owner owner, Binding& binding);
+  std::optional<Range> try_claim(Owner owner, const Binding& binding);
+  void unlock_unclaimed(Range range, const std::vector<Claim>& claims) noexcept;
+  Range listener_mark(const Range& range) const;
+  bool lock(short type, const Range& range) const noexcept;
+  std::optional<Range> other_lock(short type, const Range& range) const;
+
+  fabric::Descriptor file_;
+  const uint32_t seat_;
+  // By the start of the port, and then in order. The kernel merges one file's locks, so it cannot
+  // tell these apart.
+  std::map<int64_t, std::vector<Claim>> claims_;
+};
+
+}  // namespace ndv::cm

@@ -1,0 +1,67 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What `ndv status` and `ndv fault` ask of a member, and what it answers.
+//
+// A request is one message on a new connection to the member's control socket. The reply is one
+// message too, sent once the order is carried out. Attached to it is a file of records.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "fabric/members_file.hpp"
+#include "fabric/shape.hpp"
+#include "fabric/totals.hpp"
+
+namespace ndv::fabric::control {
+
+enum class Order : uint32_t {
+  kReport,
+  kReadConditions,
+  kRemoveDevice,
+  kBreakQp,
+};
+
+struct Request {
+  uint32_t version = kVersion;
+  Order order{};
+  uint32_t subject = 0;  // the device, or the QP number
+};
+
+struct Reply {
+  uint32_t version = kVersion;
+  uint32_t affected = 0;  // contexts removed, or QPs broken
+  int32_t pid = 0;        // in the member's own namespace
+  std::array<char, 16> command{};
+  std::array<char, 16> netdev{};
+  uint32_t devices = 0;
+  uint32_t ports = 0;
+  uint32_t infiniband = 0;
+  uint32_t down_ports = 0;
+  uint32_t qps = 0;  // the file holds this many QpRecords, and then the RegionRecords
+  uint32_t regions = 0;
+  uint32_t reserved = 0;
+  Counters counters{};
+};
+
+struct QpRecord {
+  uint32_t device;
+  uint32_t port;
+  uint32_t number;
+  uint32_t type;   // enum ibv_qp_type
+  uint32_t state;  // enum ibv_qp_state
+  uint32_t peer_number;
+  Gid peer_gid;
+  std::array<uint64_t, 4> traffic;  // by enum ndv_traffic
+  std::array<char, 160> failure;
+};
+
+struct RegionRecord {
+  uint32_t device;
+  uint32_t key;
+  uint32_t access;
+  uint32_t reserved;
+  uint64_t address;
+  uint64_t length;
+};
+
+}  // namespace ndv::fabric::control

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Port 4791 in each network namespace that has a device, and the packets that arrive there. */
+#include <linux/igmp.h>
+#include <linux/inetdevice.h>
+#include <linux/rtnetlink.h>
+#include <net/addrconf.h>
+#include <net/netns/generic.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_addr.h>
+
+#include "engine/grh.h"
+#include "engine/roce.h"
+#include "kernel/driver.h"
+
+static unsigned int pernet_id;
+static DEFINE_MUTEX(sockets_lock);
+static DECLARE_WAIT_QUEUE_HEAD(sockets_closed);
+
+static void read_ipv4_header(const struct iphdr *ip, struct ndv_path *path,
+			     struct ndv_envelope *envelope)
+{
+	struct in6_addr address;
+
+	ipv6_addr_set_v4mapped(ip->saddr, &address);
+	memcpy(path->sgid, &address, NDV_GID_SIZE);
+	ipv6_addr_set_v4mapped(ip->daddr, &address);
+	memcpy(path->dgid, &address, NDV_GID_SIZE);
+	path->traffic_class = ip->tos;
+	path->hop_limit = ip->ttl;
+	envelope->ip_id = ntohs(ip->id);
+	envelope->may_fragment = !(ip->frag_off & htons(IP_DF));
+}
+
+static void read_ipv6_header(const struct ipv6hdr *ip, struct ndv_path *path)
+{
+	memcpy(path->sgid, &ip->saddr, NDV_GID_SIZE);
+	memcpy(path->dgid, &ip->daddr, NDV_GID_SIZE);
+	path->traffic_class = ipv6_get_dsfield(ip);
+	path->hop_limit = ip->hop_limit;
+	path->flow_label = ntohl(ip6_flowlabel(ip));
+}
+
+/* The engine has given its own multicast to its own members already. */
+static bool is_for(struct ndv_ib_device *dev, const struct sk_buff *skb, const u8 *dgid)
+{
+	if (!ndv_gid_is_multicast(dgid))
+		return ndv_ib_port_has_gid(&dev->port, dgid);
+	return skb->pkt_type != PACKET_LOOPBACK &&
+	       dev->port.netdev == (rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev);
+}
+
+static void receive_packet(struct ndv_ib_sockets *sockets, const struct sk_buff *skb)
+{
+	struct ndv_envelope envelope = { .source_port = ntohs(udp_hdr(skb)->source) };
+	const u8 *packet = skb->data + sizeof(struct udphdr);
+	const u32 size = skb->len - sizeof(struct udphdr);
+	struct ndv_path path = {};
+	struct ndv_ib_device *dev;
+	struct ndv_frame frame;
+	struct ndv_span span;
+
+	if (skb->protocol == htons(ETH_P_IP))
+		read_ipv4_header(ip_hdr(skb), &path, &envelope);
+	else
+		read_ipv6_header(ipv6_hdr(skb), &path);
+	list_for_each_entry_rcu(dev, &sockets->devices, wire.node) {
+		if (!is_for(dev, skb, path.dgid))
+			continue;
+		if (ndv_roce_decode(dev->engine, &path, &envelope, packet, size, &frame, &span))
+			ndv_receive(dev->engine, &dev->wire.link, &frame);
+		return;
+	}
+}
+
+static int encap_receive(struct sock *sk, struct sk_buff *skb)
+{
+	struct ndv_ib_sockets *sockets = rcu_dereference_sk_user_data(sk);
+
+	if (!sockets || skb_linearize(skb)) {
+		kfree_skb(skb);
+		return 0;
+	}
+	receive_packet(sockets, skb);
+	consume_skb(skb);
+	return 0;
+}
+
+/* RoCEv2 has its own CRC, and adapters leave the UDP checksum at zero, over IPv6 too. */
+static int open_socket(struct net *net, u8 family, struct ndv_ib_sockets *sockets,
+		       struct socket **socket)
+{
+	struct udp_port_cfg port = {
+		.family = family,
+		.local_udp_port = htons(NDV_ROCE_PORT),
+		.ipv6_v6only = true,
+	};
+	struct udp_tunnel_sock_cfg tunnel = {
+		.sk_user_data = sockets,
+		.encap_type = 1,
+		.encap_rcv = encap_receive,
+	};
+	int err = udp_sock_create(net, &port, socket);
+
+	if (!err && *socket)
+		setup_udp_tunnel_sock(net, *socket, &tunnel);
+	return err;
+}
+
+static void close_sockets(struct ndv_ib_sockets *sockets)
+{
+	if (sockets->v6)
+		udp_tunnel_sock_release(sockets->v6);
+	if (sockets->v4)
+		udp_tunnel_sock_release(sockets->v4);
+	sockets->v6 = NULL;
+	sockets->v4 = NULL;
+}
+
+static int open_sockets(struct net_device *netdev, struct ndv_ib_sockets *sockets)
+{
+	int err = open_socket(dev_net(netdev), AF_INET, sockets, &sockets->v4);
+
+	if (!err) {
+		err = open_socket(dev_net(netdev), AF_INET6, sockets, &sockets->v6);
+		if (err == -EAFNOSUPPORT)
+			err = 0;
+	}
+	if (err == -EADDRINUSE)
+		netdev_err(netdev, "ndverbs: UDP port %u is in use; is rdma_rxe loaded?\n",
+			   NDV_ROCE_PORT);
+	if (err)
+		close_sockets(sockets);
+	return err;
+}
+
+int ndv_ib_wire_open(struct ndv_ib_device *dev)
+{
+	struct ndv_ib_sockets *sockets = net_generic(dev_net(dev->port.netdev), pernet_id);
+	int err = 0;
+
+	dev->wire.link = ndv_ib_wire_link;
+	mutex_lock(&sockets_lock);
+	if (list_empty(&sockets->devices))
+		err = open_sockets(dev->port.netdev, sockets);
+	if (!err) {
+		dev->wire.sockets = sockets;
+		list_add_tail_rcu(&dev->wire.node, &sockets->devices);
+	}
+	mutex_unlock(&sockets_lock);
+	return err;
+}
+
+/* Once this returns, no packet reaches the engine. */
+void ndv_ib_wire_close(struct ndv_ib_device *dev)
+{
+	struct ndv_ib_sockets *sockets = dev->wire.sockets;
+
+	if (!sockets)
+		return;
+	mutex_lock(&sockets_lock);
+	list_del_rcu(&dev->wire.node);
+	if (list_empty(&sockets->devices))
+		close_sockets(sockets);
+	else
+		synchronize_net();
+	mutex_unlock(&sockets_lock);
+	wake_up_all(&sockets_closed);
+}
+
+/* The netdev joins, not the socket, which may be in only a few groups. */
+static int change_group(struct net_device *netdev, const u8 *mgid, bool join)
+{
+	struct in_device *in_dev;
+	struct in6_addr group;
+	int err = 0;
+
+	memcpy(&group, mgid, sizeof(group));
+	rtnl_lock();
+	in_dev = __in_dev_get_rtnl(netdev);
+	if (ndv_gid_is_ipv4(mgid) && in_dev) {
+		if (join)
+			ip_mc_inc_group(in_dev, group.s6_addr32[3]);
+		else
+			ip_mc_dec_group(in_dev, group.s6_addr32[3]);
+	} else if (IS_ENABLED(CONFIG_IPV6) && !ndv_gid_is_ipv4(mgid) && ipv6_mod_enabled()) {
+		err = join ? ipv6_dev_mc_inc(netdev, &group) : ipv6_dev_mc_dec(netdev, &group);
+	}
+	rtnl_unlock();
+	/* A netdev without IPv6 brings no such packet, and the group still serves local senders. */
+	return err == -ENOMEM ? err : 0;
+}
+
+int ndv_ib_join_group(void *host, const u8 *mgid)
+{
+	return change_group(((struct ndv_ib_device *)host)->port.netdev, mgid, true);
+}
+
+void ndv_ib_leave_group(void *host, const u8 *mgid)
+{
+	change_group(((struct ndv_ib_device *)host)->port.netdev, mgid, false);
+}
+
+static int __net_init enter_namespace(struct net *net)
+{
+	struct ndv_ib_sockets *sockets = net_generic(net, pernet_id);
+
+	INIT_LIST_HEAD(&sockets->devices);
+	return 0;
+}
+
+/*
+ * The netdevs have left by now, so the removal of their devices has begun. The sockets do not hold
+ * their namespace, and must not outlive it.
+ */
+static void __net_exit leave_namespace(struct net *net)
+{
+	struct ndv_ib_sockets *sockets = net_generic(net, pernet_id);
+
+	wait_event(sockets_closed, list_empty(&sockets->devices));
+	/* Whoever emptied the list closes the sockets under the lock. */
+	mutex_lock(&sockets_lock);
+	mutex_unlock(&sockets_lock);
+}
+
+struct pernet_operations ndv_ib_pernet_ops = {
+	.init = enter_namespace,
+	.exit = leave_namespace,
+	.id = &pernet_id,
+	.size = sizeof(struct ndv_ib_sockets),
+};

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Sends one request to every process of a fabric, and collects the answers.
+#pragma once
+
+#include <vector>
+
+#include "fabric/control.hpp"
+
+namespace ndv::tools {
+
+struct Answer {
+  fabric::control::Reply reply;
+  std::vector<fabric::control::QpRecord> qps;
+  std::vector<fabric::control::RegionRecord> regions;
+};
+
+struct Answers {
+  std::vector<Answer> given;
+  // These processes are stopped or very busy. They act on the request when they run again.
+  unsigned missing = 0;
+};
+
+Answers ask_all(const fabric::Directory& directory, const fabric::control::Request& request);
+
+}  // namespace ndv::tools

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Collects the status as the JSON that docs/ndv.md describes.
+#include "tools/status.hpp"
+
+#include <arpa/inet.h>
+#include <rdma/rdma_netlink.h>
+
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <thread>
+
+#include "engine/engine.h"
+#include "fabric/roster.hpp"
+#include "tools/inquiry.hpp"
+#include "tools/kernel_devices.hpp"
+
+namespace ndv::tools {
+namespace {
+
+template <size_t kSize>
+std::string text_in(const std::array<char, kSize>& characters) {
+  return {characters.data(), ::strnlen(characters.data(), kSize)};
+}
+
+Json text_or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+Json name_at(std::initializer_list<const char*> names, uint64_t index) {
+  return index < names.size() ? Json(names.begin()[index]) : Json();
+}
+
+std::string gid_as_text(const fabric::Gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+}
+
+Json counters_json(const fabric::Counters& counters) {
+  Json json;
+  for (int i = 0; i < NDV_COUNTERS; ++i) {
+    json[ndv_counter_name(static_cast<ndv_counter>(i))] = counters[i];
+  }
+  return json;
+}
+
+const char* traffic_name(int index) {
+  return ndv_counter_name(static_cast<ndv_counter>(NDV_COUNT_COMPLETED_REQUESTS + index));
+}
+
+Json qp_json(const std::string& device, const fabric::control::QpRecord& qp) {
+  Json traffic;
+  for (int i = 0; i < NDV_TRAFFIC_COUNTS; ++i) {
+    traffic[traffic_name(i)] = qp.traffic[i];
+  }
+  const Json peer{{"number", qp.peer_number}, {"gid", gid_as_text(qp.peer_gid)}};
+  return {{"device", device},
+          {"port", qp.port},
+          {"number", qp.number},
+          {"type", name_at({"SMI", "GSI", "RC", "UC", "UD"}, qp.type)},
+          {"state", name_at({"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"}, qp.state)},
+          {"peer", qp.peer_number != 0 ? peer : Json()},
+          {"counters", traffic},
+          {"error", text_or_null(text_in(qp.failure))}};
+}
+
+Json access_json(uint32_t access) {
+  constexpr std::array kRights{"local_write", "remote_write", "remote_read", "remote_atomic",
+                               "bind"};
+  Json rights = Json::array();
+  for (size_t bit = 0; bit < kRights.size(); ++bit) {
+    if ((access >> bit & 1) != 0) {
+      rights.push_back(kRights[bit]);
+    }
+  }
+  return rights;
+}
+
+Json process_json(const char* host, int pid, const std::string& command) {
+  return {{"host", host},
+          {"pid", pid},
+          {"command", command},
+          {"qps", Json::array()},
+          {"regions", Json::array()},
+          {"counters", Json()}};
+}
+
+Json embedded_process(const Answer& answer) {
+  Json process = process_json("embedded", answer.reply.pid, text_in(answer.reply.command));
+  for (const fabric::control::QpRecord& qp : answer.qps) {
+    process["qps"].push_back(qp_json(fabric::device_name(qp.device), qp));
+  }
+  for (const fabric::control::RegionRecord& region : answer.regions) {
+    process["regions"].push_back({{"device", fabric::device_name(region.device)},
+                                  {"key", region.key},
+                                  {"address", region.address},
+                                  {"length", region.length},
+                                  {"access", access_json(region.access)}});
+  }
+  process["counters"] = counters_json(answer.reply.counters);
+  return process;
+}
+
+Json port_json(unsigned number, bool active, bool infiniband, const std::string& netdev) {
+  return {{"number", number},
+          {"state", active ? "active" : "down"},
+          {"link_layer", infiniband ? "ib" : "ethernet"},
+          {"netdev", text_or_null(netdev)}};
+}
+
+// Processes may see their devices in different shapes, and each is listed once.
+void add_embedded_devices(const fabric::control::Reply& reply, Json& devices) {
+  for (unsigned index = 0; index < std::min(reply.devices, fabric::kMaxDevices); ++index) {
+    Json device{
+        {"name", fabric::device_name(index)}, {"host", "embedded"}, {"ports", Json::array()}};
+    for (unsigned port = 1; port <= std::min(reply.ports, fabric::kMaxPorts); ++port) {
+      const bool active = (reply.down_ports & fabric::PortId{index, port}.bit()) == 0;
+      device["ports"].push_back(
+          port_json(port, active, reply.infiniband != 0, text_in(reply.netdev)));
+    }
+    if (std::find(devices.begin(), devices.end(), device) == devices.end()) {
+      devices.push_back(device);
+    }
+  }
+}
+
+void add_fabric(const fabric::Directory& directory, Json& status) {
+  const Answers answers = ask_all(directory, {.order = fabric::control::Order::kReport});
+  const fabric::Conditions conditions = fabric::Roster(directory).conditions();
+  fabric::Counters sums = fabric::add_to_totals(directory);
+  for (const Answer& answer : answers.given) {
+    add_embedded_devices(answer.reply, status["devices"]);
+    status["processes"].push_back(embedded_process(answer));
+    std::ranges::transform(sums, answer.reply.counters, sums.begin(), std::plus());
+  }
+  status["fabric"] = {{"path", directory.path()},
+                      {"silent_processes", answers.missing},
+                      {"drop_percent", conditions.drops_per_million / 10'000.0},
+                      {"delay_microseconds", conditions.delay_nanoseconds / 1000},
+                      {"counters", counters_json(sums)}};
+}
+
+fabric::control::QpRecord record_of(KernelResource& qp) {
+  const auto number = [&](int attribute) { return static_cast<uint32_t>(qp.numbers[attribute]); };
+  fabric::control::QpRecord record{0,
+                                   1,
+                                   number(RDMA_NLDEV_ATTR_RES_LQPN),
+                                   number(RDMA_NLDEV_ATTR_RES_TYPE),
+                                   number(RDMA_NLDEV_ATTR_RES_STATE),
+                                   number(RDMA_NLDEV_ATTR_RES_RQPN),
+                                   {},
+                                   {},
+                                   {}};
+  ::inet_pton(AF_INET6, qp.texts[NDV_NETLINK_PEER_GID].c_str(), record.peer_gid.data());
+  for (int i = 0; i < NDV_TRAFFIC_COUNTS; ++i) {
+    record.traffic[i] = qp.counts[traffic_name(i)];
+  }
+  qp.texts[NDV_NETLINK_FAILURE].copy(record.failure.data(), record.failure.size() - 1);
+  return record;
+}
+
+Json kernel_device(const KernelDevice& device) {
+  const std::filesystem::path port = device.folder / "ports/1";
+  fabric::Counters counters{};
+  for (int i = 0; i < NDV_COUNTERS; ++i) {
+    const auto file = port / "hw_counters" / ndv_counter_name(static_cast<ndv_counter>(i));
+    counters[i] = std::strtoull(read_attribute(file).c_str(), nullptr, 10);
+  }
+  std::error_code absent;
+  const std::filesystem::directory_iterator netdev(device.folder / "device/net", absent);
+  const std::string name = netdev != end(netdev) ? netdev->path().filename() : "";
+  return {{"name", device.name},
+          {"host", "kernel"},
+          {"ports", Json::array({port_json(1, read_attribute(port / "state").ends_with("ACTIVE"),
+                                           false, name)})},
+          {"counters", counters_json(counters)}};
+}
+
+// The kernel's own objects are under process 0. It shows a region's key only to root.
+void add_kernel(Json& status) {
+  std::map<uint64_t, Json> processes;
+  const auto owner = [&](KernelResource& resource) -> Json& {
+    const uint64_t pid = resource.numbers[RDMA_NLDEV_ATTR_RES_PID];
+    const std::string command =
+        pid != 0 ? read_attribute("/proc/" + std::to_string(pid) + "/comm") : "kernel";
+    return processes.try_emplace(pid, process_json("kernel", static_cast<int>(pid), command))
+        .first->second;
+  };
+  for (const KernelDevice& device : kernel_devices()) {
+    status["devices"].push_back(kernel_device(device));
+    for (KernelResource& qp : qps_of(device)) {
+      owner(qp)["qps"].push_back(qp_json(device.name, record_of(qp)));
+    }
+    for (KernelResource& region : regions_of(device)) {
+      const auto key = region.numbers.find(RDMA_NLDEV_ATTR_RES_LKEY);
+      owner(region)["regions"].push_back(
+          {{"device", device.name},
+           {"key", key != region.numbers.end() ? Json(key->second) : Json()},
+           {"address", Json()},
+           {"length", region.numbers[RDMA_NLDEV_ATTR_RES_MRLEN]},
+           {"access", Json()}});
+    }
+  }
+  for (const auto& [pid, process] : processes) {
+    status["processes"].push_back(process);
+  }
+}
+
+Json collect_status(const std::string& fabric_path) {
+  Json status{{"fabric", Json()}, {"devices", Json::array()}, {"processes", Json::array()}};
+  if (std::filesystem::exists(fabric_path)) {
+    add_fabric(fabric::Directory(fabric_path), status);
+  }
+  add_kernel(status);
+  return status;
+}
+
+}  // namespace
+
+void show_status(const StatusOptions& options) {
+  constexpr const char* kClearScreen = "\033[H\033[2J";
+  for (;; std::this_thread::sleep_for(std::chrono::seconds(1))) {
+    const Json status = collect_status(options.fabric);
+    std::string text;
+    if (options.json) {
+      text = status.dump(options.watch ? -1 : 2, ' ', false, Json::error_handler_t::replace) + "\n";
+    } else {
+      text = status_as_text(status);
+      text = !options.watch                 ? text
+             : ::isatty(STDOUT_FILENO) != 0 ? kClearScreen + text
+                                            : text + "\n";
+    }
+    if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+      fabric::fail(errno, "cannot write the status");
+    }
+    if (!options.watch) {
+      return;
+    }
+  }
+}
+
+}  // namespace ndv::tools
