@@ -16,6 +16,10 @@ namespace {
 namespace fs = std::filesystem;
 
 bool file_holds(const fs::path& path, const std::string& contents) {
+  // Only the stand-ins for devices are empty, and opening one would open the device.
+  if (contents.empty()) {
+    return ::access(path.c_str(), F_OK) == 0;
+  }
   const fabric::Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
   std::string found(contents.size() + 1, '\0');
   return file && ::read(file.get(), found.data(), found.size()) == std::ssize(contents) &&
