@@ -8,6 +8,8 @@ foreach(part engine fabric providers/ndverbs embedded nd tools bench)
   add_subdirectory(${part})
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(NDV_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

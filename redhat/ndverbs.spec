@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+# The provider refuses any release of rdma-core but the one that it was built for. The fallback is
+# for reading this file before the build's needs are installed.
+%global rdma_core %((pkg-config --modversion libibverbs 2>/dev/null || echo 1.0.36) | cut -d . -f 3)
+%global next_rdma_core %(expr %{rdma_core} + 1)
+
+# ndv finds these relative to itself, on every architecture. Nothing links to them.
+%global private_dir %{_exec_prefix}/lib/%{name}
+%global __provides_exclude_from ^%{private_dir}/
+
+%global about %{expand:
+ndverbs is an RDMA device in software, for programs that use libibverbs and
+librdmacm.}
+
+Name:           ndverbs
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Software RDMA device: tools and embedded device
+License:        GPL-2.0-only OR BSD-2-Clause
+Group:          System Environment/Libraries
+Packager:       The ndverbs developers <ndverbs@example.org>
+Source0:        %{name}-%{version}.tar.gz
+ExclusiveArch:  x86_64 aarch64
+
+BuildRequires:  cmake >= 3.22
+BuildRequires:  gcc-c++
+BuildRequires:  ninja-build
+BuildRequires:  cmake(CLI11)
+BuildRequires:  cmake(fmt)
+BuildRequires:  cmake(nlohmann_json)
+BuildRequires:  libstdc++-static
+BuildRequires:  pkgconfig(libdeflate)
+BuildRequires:  pkgconfig(libibverbs)
+BuildRequires:  pkgconfig(libnl-route-3.0)
+Requires:       %{name}-provider%{?_isa} = %{version}-%{release}
+
+%description %{about}
+
+This package contains ndv, which runs a program with a device that needs
+neither root nor a kernel module, shows a device's state and injects faults.
+
+%package provider
+Summary:        Software RDMA device: libibverbs provider
+Requires:       (libibverbs%{?_isa} >= %{rdma_core} with libibverbs%{?_isa} < %{next_rdma_core})
+
+%description provider %{about}
+
+This package contains the plug-in through which libibverbs drives both the
+kernel device and the embedded one. It fits one release of rdma-core.
+
+%package dkms
+Summary:        Software RDMA device: kernel module source for DKMS
+BuildArch:      noarch
+Requires:       dkms
+Requires(post): dkms
+Requires(preun): dkms
+Recommends:     %{name}-provider = %{version}-%{release}
+
+%description dkms %{about}
+
+This package contains the source of the kernel device, which DKMS builds for
+each installed kernel from Linux 6.1 to 6.12 that has its headers.
+
+%prep
+%setup -q
+
+# Plain commands, since the CMake macros differ between distributions.
+%build
+%{?set_build_flags}
+cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
+    -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
+    -DCMAKE_INSTALL_DOCDIR=%{_docdir}/%{name} \
+    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+    -DNDV_BUILD_TESTS=OFF -DNDV_SYSTEM_INSTALL=ON
+cmake --build build --parallel %{_smp_build_ncpus}
+
+# Where rpm makes packages of debugging information, it strips the files itself.
+%install
+DESTDIR=%{buildroot} cmake --install build %{!?_enable_debug_packages:--strip}
+
+# A kernel without headers, or one that the module does not support, is no reason to fail.
+%post dkms
+dkms add -m %{name} -v %{version} --rpm_safe_upgrade || :
+dkms install -m %{name} -v %{version} || :
+
+%preun dkms
+dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
+
+%files
+%{_bindir}/ndv
+%{private_dir}/libndverbs-embedded.so
+%{private_dir}/libndverbs-preload.so
+%{_datadir}/bash-completion/
+%{_mandir}/man1/ndv.1*
+%doc %{_docdir}/%{name}/
+
+%files provider
+%license LICENSE LICENSES/*
+%dir %{_sysconfdir}/libibverbs.d
+%config(noreplace) %{_sysconfdir}/libibverbs.d/ndverbs.driver
+%dir %{private_dir}
+%{private_dir}/libndverbs-misfit.so
+%{private_dir}/libndverbs-rdmav*.so
+%{_libdir}/libibverbs/
+%{_mandir}/man7/ndverbs.7*
+
+%files dkms
+%license LICENSE LICENSES/*
+%{_usrsrc}/%{name}-%{version}/
+
+%changelog
+* Fri Dec 25 2026 The ndverbs developers <ndverbs@example.org> - 0.1.0-1
+- First release.

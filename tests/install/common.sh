@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# What the tests of installations, packages and rdma-core releases share.
+# shellcheck shell=bash
+
+passed=0
+failures=()
+
+# check NAME COMMAND...: runs COMMAND in a subshell that ends at its first failure. Never call this
+# as a condition, where bash ignores set -e.
+check() {
+    local status
+    printf '\n== %s\n' "$1"
+    set +e
+    (
+        set -eE
+        trap 'echo "failed at line $LINENO: $BASH_COMMAND" >&2' ERR
+        "${@:2}"
+    )
+    status=$?
+    set -e
+    if ((status == 0)); then ((++passed)); else failures+=("$1"); fi
+}
+
+summarize() {
+    ((${#failures[@]} == 0)) || printf 'FAILED %s\n' "${failures[@]}"
+    echo "$passed passed, ${#failures[@]} failed"
+    ((${#failures[@]} == 0))
+}
+
+# says STATUS TEXT COMMAND...: COMMAND ends with STATUS, and has printed TEXT.
+says() {
+    local output status=0
+    output=$("${@:3}" 2>&1) || status=$?
+    [[ $status == "$1" && $output == *"$2"* ]] && return
+    printf '%s\n' "${*:3}: expected status $1 and '$2', got status $status and:" "$output" >&2
+    return 1
+}
+
+# has_socket PORT [STATE]: STATE is as in /proc/net/tcp, where 0A means listening.
+has_socket() {
+    grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0-9A-F:]+ ${2-}" /proc/net/tcp{,6}
+}
+
+# ping_pong DEVICE WRAPPER...: both ends of the stock ping-pong, each behind WRAPPER.
+ping_pong() {
+    local port=$((20000 + RANDOM % 10000)) server status=0
+    while has_socket "$port"; do ((++port)); done
+    local program=(timeout 60 "${@:2}" ibv_rc_pingpong -d "$1" -g 0 -p "$port" -n 100 -e -c)
+    "${program[@]}" >/dev/null &
+    server=$!
+    until has_socket "$port" 0A; do
+        kill -0 "$server"
+        sleep 0.02
+    done
+    says 0 '100 iters in' "${program[@]}" 127.0.0.1 || { status=$? && kill "$server"; }
+    wait "$server"
+    return "$status"
+}
+
+# ndv_refuses NDV BUILT_FOR FOLDER RELEASE: with the libibverbs of RELEASE in FOLDER, ndv run and
+# ndv doctor name both releases.
+ndv_refuses() {
+    local text
+    text="for rdma-core $2, but $(realpath -- "$3/libibverbs.so.1") is from rdma-core $4."
+    LD_LIBRARY_PATH=$3 says 1 "$text" "$1" doctor
+    LD_LIBRARY_PATH=$3 says 0 "$text" "$1" run -- true
+}
+
+# provider_refuses NDV BUILT_FOR FOLDER RELEASE: the same from the provider, for a program that
+# brings that libibverbs where ndv does not see it. The program finds no device.
+provider_refuses() {
+    local program=(timeout 60 "$1" run -- env LD_LIBRARY_PATH="$3" ibv_asyncwatch -d ndv0)
+    says 1 "for rdma-core $2, but libibverbs is from rdma-core $4." "${program[@]}"
+    says 1 'IB device ndv0 not found' "${program[@]}"
+}

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# bash completion for ndv.
+# shellcheck shell=bash
+
+# _ndv_words [COMMAND [SUBCOMMAND]]: what may follow, besides --help.
+_ndv_words() {
+    case $* in
+    '') echo run status doctor link fault --version ;;
+    run) echo --fabric --netdev --link-layer --devices --ports --capture -- ;;
+    status) echo --fabric --json --watch ;;
+    doctor | 'fault delay') echo --fabric ;;
+    link) echo add del ;;
+    'link add') echo --netdev ;;
+    fault) echo port-down port-up remove qp-error drop delay --fabric ;;
+    'fault port-down' | 'fault port-up') echo --fabric --device --port ;;
+    'fault remove') echo --fabric --device ;;
+    'fault qp-error') echo --fabric --seed --qp ;;
+    'fault drop') echo --fabric --seed ;;
+    esac
+}
+
+# _ndv_names_in FOLDER PREFIX: compgen -W would expand what a name holds.
+_ndv_names_in() {
+    local path
+    for path in "$1/$2"*; do
+        [[ ! -d $path ]] || printf '%s\n' "${path##*/}"
+    done
+}
+
+# _ndv_candidates CURRENT PREVIOUS [COMMAND [SUBCOMMAND]]
+_ndv_candidates() {
+    case $2 in
+    --fabric) compgen -d -- "$1" ;;
+    --capture) compgen -f -- "$1" ;;
+    --netdev) _ndv_names_in /sys/class/net "$1" ;;
+    del) _ndv_names_in /sys/class/infiniband "$1" && compgen -W --help -- "$1" ;;
+    --link-layer) compgen -W 'ethernet ib' -- "$1" ;;
+    --device | --devices | --port | --ports | --qp | --seed) ;;
+    *) compgen -W "$(_ndv_words "${@:3}") --help" -- "$1" ;;
+    esac
+}
+
+_ndv() {
+    local index word command=()
+    for ((index = 1; index < COMP_CWORD; ++index)); do
+        word=${COMP_WORDS[index]}
+        if [[ $word == -- ]]; then
+            if declare -F _command_offset >/dev/null; then _command_offset $((index + 1)); fi
+            return
+        elif [[ $word != -* && " $(_ndv_words "${command[@]}") " == *" $word "* ]]; then
+            command+=("$word")
+        fi
+    done
+    if [[ $3 == --fabric || $3 == --capture ]]; then compopt -o filenames; fi
+    mapfile -t COMPREPLY < <(_ndv_candidates "$2" "$3" "${command[@]}")
+}
+
+complete -F _ndv ndv
