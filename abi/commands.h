@@ -14,6 +14,12 @@
 /* A file in the device's sysfs folder that holds the ABI version. It outlives a rename. */
 #define NDV_SYSFS_ATTRIBUTE "ndverbs_abi"
 
+/*
+ * In another network namespace the kernel shows a device without its driver's files. So the
+ * version that uverbs reports is this mark plus NDV_ABI_VERSION.
+ */
+#define NDV_UVERBS_ABI_MARK 0x4e440000U
+
 /* Names among a QP's driver attributes in RDMA netlink. Its traffic counts have their own. */
 #define NDV_NETLINK_FAILURE "failure"
 #define NDV_NETLINK_PEER_GID "peer_gid"

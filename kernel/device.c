@@ -108,7 +108,7 @@ static void dealloc_driver(struct ib_device *ibdev)
 static const struct ib_device_ops device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
-	.uverbs_abi_ver = NDV_ABI_VERSION,
+	.uverbs_abi_ver = NDV_UVERBS_ABI_MARK + NDV_ABI_VERSION,
 	.device_group = &ndv_ib_attribute_group,
 
 	.alloc_hw_port_stats = alloc_hw_port_stats,

@@ -67,10 +67,10 @@ OperationTable operation_table() {
 
 #undef NDV_SET_OPERATION
 
-// Returns 0 for a device of another driver.
-unsigned long device_abi_version(const verbs_sysfs_dev& found) {
-  char path[sizeof(found.path) + sizeof("/" NDV_SYSFS_ATTRIBUTE)];
-  std::snprintf(path, sizeof(path), "%s/" NDV_SYSFS_ATTRIBUTE, found.path);
+// Returns 0 if there is no such file.
+unsigned long number_in(const char* folder, const char* name) {
+  char path[PATH_MAX];
+  std::snprintf(path, sizeof(path), "%s/%s", folder, name);
   const int fd = open(path, O_RDONLY | O_CLOEXEC);
   if (fd < 0) {
     return 0;
@@ -79,6 +79,17 @@ unsigned long device_abi_version(const verbs_sysfs_dev& found) {
   const ssize_t length = read(fd, text, sizeof(text) - 1);
   close(fd);
   return length > 0 ? std::strtoul(text, nullptr, 10) : 0;
+}
+
+// Returns 0 for a device of another driver.
+unsigned long device_abi_version(const verbs_sysfs_dev& found) {
+  if (const unsigned long version = number_in(found.path, NDV_SYSFS_ATTRIBUTE)) {
+    return version;
+  }
+  char folder[sizeof("/sys/class/infiniband_verbs/") + sizeof(found.uverbs_name)];
+  std::snprintf(folder, sizeof(folder), "/sys/class/infiniband_verbs/%s", found.uverbs_name);
+  const unsigned long version = number_in(folder, "abi_version") - NDV_UVERBS_ABI_MARK;
+  return version <= UINT16_MAX ? version : 0;
 }
 
 // Returns 0 if the library's file has been renamed.

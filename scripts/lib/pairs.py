@@ -4,12 +4,11 @@
 import contextlib
 import shlex
 import socket
-import subprocess
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Iterator, Sequence
+from typing import Callable, Sequence
+
+from scripts.lib.nodes import Node
 
 POLL_SECONDS = 0.02
 
@@ -26,16 +25,8 @@ class Outputs:
 
 @dataclass(frozen=True)
 class Side:
-    command: list[str]
-    process: "subprocess.Popen[bytes]"
-    log: IO[bytes]
-
-    def output(self) -> str:
-        self.log.seek(0)
-        return self.log.read().decode(errors="replace")
-
-    def describe(self) -> str:
-        return f"$ {shlex.join(self.command)}\n{self.output()}[status {self.process.returncode}]"
+    node: Node
+    command: Sequence[str]
 
 
 def free_port() -> int:
@@ -44,52 +35,56 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def is_listening(port: int) -> bool:
+def is_listening(node: Node, pid: int, port: int) -> bool:
     """Reads the kernel's tables, since these servers would take a probe for their client."""
-    for table in Path("/proc/net").glob("tcp*"):
-        for line in table.read_text().splitlines():
-            _, local, _, state, *_ = line.split()
-            if state == "0A" and local.endswith(f":{port:04X}"):
-                return True
-    return False
+    tables = node.read(f"/proc/{pid}/net/tcp") + node.read(f"/proc/{pid}/net/tcp6")
+    return any(fields[3] == "0A" and fields[1].endswith(f":{port:04X}")
+               for fields in map(str.split, tables.splitlines()))
 
 
-@contextlib.contextmanager
-def started(command: list[str], log: IO[bytes]) -> Iterator[Side]:
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
-        try:
-            yield Side(command, process, log)
-        finally:
-            # A launcher can pass SIGTERM on to its child, but not SIGKILL.
-            process.terminate()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(5)
-            process.kill()
+def run_sides(server: Side, client: Side, is_ready: Callable[[int], bool],
+              timeout: float) -> Outputs:
+    """Starts the client once `is_ready` holds for the server's process id."""
+    deadline = time.monotonic() + timeout
+    running = [(server, server.node.start(server.command))]
+
+    def statuses() -> list[int | None]:
+        return [side.node.status(pid) for side, pid in running]
+
+    def going_well() -> bool:
+        return time.monotonic() < deadline and not any(statuses())
+
+    try:
+        while going_well() and not is_ready(running[0][1]):
+            time.sleep(POLL_SECONDS)
+        if going_well():
+            running.append((client, client.node.start(client.command)))
+        for side, pid in reversed(running):
+            while going_well() and side.node.status(pid, 1) is None:
+                pass
+    finally:
+        ends = statuses()
+        outputs = [side.node.finish(pid) for side, pid in running]
+    if ends == [0, 0]:
+        return Outputs(*outputs)
+    reason = "failed" if time.monotonic() < deadline else f"not done after {timeout:g} s"
+    raise PairError("\n".join([reason, *(
+        f"$ {shlex.join(side.command)}\n{output}[status {end}]"
+        for (side, _), output, end in zip(running, outputs, ends))]))
+
+
+def run_tcp_sides(server: Side, client: Side, address: str, timeout: float) -> Outputs:
+    """Gives both commands a free port with -p, and the client the server's address."""
+    port = free_port()
+    return run_sides(Side(server.node, [*server.command, "-p", str(port)]),
+                     Side(client.node, [*client.command, "-p", str(port), address]),
+                     lambda pid: is_listening(server.node, pid, port), timeout)
 
 
 def run_pair(server: Sequence[str], client: Sequence[str], timeout: float) -> Outputs:
-    """Gives both commands a free port with -p, and the client the loopback address."""
-    port = free_port()
-    deadline = time.monotonic() + timeout
-    sides: list[Side] = []
-
-    def going_well() -> bool:
-        return time.monotonic() < deadline and not any(side.process.poll() for side in sides)
-
-    with tempfile.TemporaryFile() as server_log, tempfile.TemporaryFile() as client_log:
-        with contextlib.ExitStack() as stack:
-            sides.append(stack.enter_context(started([*server, "-p", str(port)], server_log)))
-            while going_well() and not is_listening(port):
-                time.sleep(POLL_SECONDS)
-            if going_well():
-                command = [*client, "-p", str(port), "127.0.0.1"]
-                sides.append(stack.enter_context(started(command, client_log)))
-            while going_well() and any(side.process.poll() is None for side in sides):
-                time.sleep(5 * POLL_SECONDS)
-            if [side.process.poll() for side in sides] == [0, 0]:
-                return Outputs(*(side.output() for side in sides))
-        reason = "failed" if time.monotonic() < deadline else f"not done after {timeout:g} s"
-        raise PairError("\n".join([reason, *(side.describe() for side in sides)]))
+    """The same on this machine, over loopback."""
+    node = Node()
+    return run_tcp_sides(Side(node, server), Side(node, client), "127.0.0.1", timeout)
 
 
 def perftest_rows(output: str) -> list[list[float]]:

@@ -60,6 +60,21 @@ add_port() {
     qemu+=(-chardev "file,id=$1,path=${2//,/,,}" -device "virtserialport,chardev=$1,name=$1")
 }
 
+# A cable is a Unix socket between two guests.
+add_network() {
+    local server=off
+    ((host_number == 1)) || server=on
+    if [[ $cable ]]; then
+        qemu+=(-netdev "stream,id=wire,server=$server,addr.type=unix,addr.path=${cable//,/,,}")
+    else
+        qemu+=(-netdev 'user,id=wire,restrict=on,ipv6=off')
+    fi
+    qemu+=(-device "virtio-net-pci,netdev=wire,romfile=,mac=52:54:00:00:00:0$host_number")
+    if [[ $capture ]]; then
+        qemu+=(-object "filter-dump,id=capture,netdev=wire,file=${capture//,/,,}")
+    fi
+}
+
 # run_qemu KERNEL_OPTION...: boots the guest, waits for its end, and sets qemu_status.
 run_qemu() {
     local out err copiers=()
@@ -76,8 +91,8 @@ run_qemu() {
         -append "${options[*]}"
         -fsdev 'local,id=root,path=/,security_model=none,readonly=on,multidevs=remap'
         -device 'virtio-9p-pci,fsdev=root,mount_tag=root'
-        -netdev 'user,id=wire,restrict=on,ipv6=off' -device 'virtio-net-pci,netdev=wire,romfile='
         -device 'virtio-serial-pci,ioeventfd=off')
+    add_network
     add_port stdout "/dev/fd/$out"
     add_port stderr "/dev/fd/$err"
     add_port outcome "$run_dir/outcome"

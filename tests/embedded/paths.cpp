@@ -130,7 +130,8 @@ TEST_CASE("directories list the device") {
   };
   CHECK(only_name(call("scandir" + bits, "/sys/class/infiniband", &list, visible, alphasort)) ==
         "ndv0");
-  CHECK(only_name(call("scandirat" + bits, AT_FDCWD, "/dev/infiniband/", &list, visible,
+  const auto for_verbs = +[](const dirent* entry) { return entry->d_name[0] == 'u' ? 1 : 0; };
+  CHECK(only_name(call("scandirat" + bits, AT_FDCWD, "/dev/infiniband/", &list, for_verbs,
                        alphasort)) == "uverbs0");
   CHECK(find_device() == "ndv0");
   CHECK(holds_in_child(

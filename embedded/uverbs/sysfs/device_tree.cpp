@@ -152,7 +152,7 @@ void Publisher::show_all() const {
   verbs.show("abi_version", std::to_string(IB_USER_VERBS_ABI_VERSION));
   for (unsigned device = 0; device < shape_.devices; ++device) {
     show_device(classes.below("infiniband").below(fabric::device_name(device)), device);
-    show_node(verbs, kNodes[device], NDV_ABI_VERSION);
+    show_node(verbs, kNodes[device], NDV_UVERBS_ABI_MARK + NDV_ABI_VERSION);
     verbs.below(kNodes[device].name).show("ibdev", fabric::device_name(device));
   }
   show_node(classes.below("misc"), kNodes[kCmNode], RDMA_USER_CM_ABI_VERSION);

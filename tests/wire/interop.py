@@ -1,0 +1,128 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Runs stock programs between pairs of devices. scripts/interop gives each scene its machines."""
+
+import argparse
+import contextlib
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+from scripts.lib.namespaces import NETDEV, become_root, joined_namespaces
+from scripts.lib.nodes import Node, Partner
+from tests.wire import troubles
+from tests.wire.endpoints import Embedded, Endpoint, Rxe
+from tests.wire.programs import CONNECTION_MANAGER, ITERATIONS, TRANSPORTS, Tally, expect
+
+HERE = Node()
+# With --quick these take turns, so that each role and IP version still occurs.
+QUICK = ("ibv_rc_pingpong", "ibv_ud_pingpong", "rping", "ib_read_bw")
+
+
+def on_the_wire(case, server, client, version):
+    ends = (server, client)
+    before = [end.counters() for end in ends]
+    case(server, client, version)
+    after = [end.counters() for end in ends]
+    expect(after[0]["received_packets"] - before[0]["received_packets"] >= ITERATIONS // 2,
+           f"packets at the server, not {before[0]} and then {after[0]}")
+    for name in ("crc_errors", "malformed_packets"):
+        expect([each.get(name) for each in before] == [each.get(name) for each in after], f"no {name}")
+
+
+class Scenes:
+    def __init__(self, options, folder):
+        self.tally = Tally(options.k)
+        self.quick = options.quick
+        self.fabrics = (Path(tempfile.mkdtemp(dir=folder)) for _ in itertools.count())
+
+    def embedded_at(self, addresses, netdev="", namespace=()):
+        return Embedded("embedded", HERE, "ndv0", addresses, list(namespace),
+                        fabric=next(self.fabrics), netdev=netdev)
+
+    def embedded_in(self, space):
+        return self.embedded_at({4: space.ipv4, 6: space.ipv6}, NETDEV, space.launcher)
+
+    @staticmethod
+    def kernel_in(space, name):
+        space.run("rdma", "link", "add", name, "type", "ndverbs", "netdev", NETDEV)
+        return Endpoint("kernel", HERE, name, {4: space.ipv4, 6: space.ipv6}, space.launcher)
+
+    def run_pair(self, one, other):
+        roles = [(one, other), (other, one)] if one.kind != other.kind else [(one, other)]
+        variants = [(*ends, version) for ends in roles for version in (4, 6)]
+        runs = (zip(QUICK, itertools.cycle(variants)) if self.quick
+                else itertools.product(TRANSPORTS, variants))
+        for name, (server, client, version) in runs:
+            self.tally.run(f"{server.kind} serves {client.kind}, IPv{version}: {name}", on_the_wire,
+                           TRANSPORTS[name], server, client, version)
+
+    def run_cm_programs(self, server, client, place):
+        for name, case in CONNECTION_MANAGER.items():
+            self.tally.run(f"{server.kind} serves {client.kind}, {place}: {name}", case, server,
+                           client, 4)
+
+    def embedded(self):
+        """Needs no guest."""
+        with joined_namespaces() as spaces:
+            local = self.embedded_at({4: spaces[0].ipv4}, namespace=spaces[0].launcher)
+            self.run_cm_programs(local, local, "one machine")
+            one, other = map(self.embedded_in, spaces)
+            self.run_pair(one, other)
+            if not self.quick:
+                self.run_cm_programs(one, other, "on the wire")
+            for trouble in (troubles.garbage_is_counted, troubles.silence_exceeds_retries,
+                            troubles.processes_share_the_port):
+                self.tally.run(f"embedded: {trouble.__name__}", trouble, one, other)
+            self.tally.run("embedded: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
+
+    def kernel(self):
+        """Needs a guest with the module."""
+        local = Endpoint("kernel", HERE, "ndv0", {4: "192.0.2.1"})
+        self.run_cm_programs(local, local, "one machine")
+        with joined_namespaces() as spaces:
+            one, embedded = self.kernel_in(spaces[0], "left"), self.embedded_in(spaces[1])
+            self.run_pair(one, embedded)
+            if not self.quick:
+                self.run_cm_programs(one, embedded, "on the wire")
+                self.run_cm_programs(embedded, one, "on the wire")
+            other = self.kernel_in(spaces[1], "right")
+            self.run_pair(one, other)
+            for trouble in (troubles.garbage_is_counted, troubles.silence_exceeds_retries):
+                self.tally.run(f"kernel: {trouble.__name__}", trouble, one, other)
+            self.tally.run("kernel: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
+
+    def against_rxe(self, one, rxe):
+        self.run_pair(one, rxe)
+        for server, client in [(rxe, one)] if self.quick else [(rxe, one), (one, rxe)]:
+            self.tally.run(f"{server.kind} serves {client.kind}: 1% loss",
+                           troubles.checked_data_survives_loss, server, client, "eth0")
+
+    def rxe(self):
+        """Needs a guest with the module, and a partner with rxe."""
+        here, there = ({4: f"192.0.2.{n}", 6: f"2001:db8::{n}"} for n in (1, 2))
+        with contextlib.closing(Partner()) as partner:
+            for node, addresses in ((HERE, here), (partner, there)):
+                node.run("ip", "address", "add", f"{addresses[6]}/64", "dev", "eth0", "nodad")
+            rxe = Rxe("rxe", partner, "rxe0", there)
+            self.against_rxe(Endpoint("kernel", HERE, "ndv0", here), rxe)
+            HERE.run("rdma", "link", "delete", "ndv0")
+            self.against_rxe(self.embedded_at(here, "eth0"), rxe)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenes", nargs="+", choices=["embedded", "kernel", "rxe"])
+    parser.add_argument("--quick", action="store_true", help="only a representative part")
+    parser.add_argument("-k", metavar="TEXT", default="", help="only the cases that hold TEXT")
+    options = parser.parse_args()
+    become_root()
+    with tempfile.TemporaryDirectory(prefix="ndv-") as folder:
+        scenes = Scenes(options, folder)
+        for scene in options.scenes:
+            getattr(scenes, scene)()
+        return scenes.tally.finish()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,129 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Loss, silence, garbage and stopped neighbours on the wire."""
+
+import contextlib
+import signal
+import sys
+import time
+
+from scripts.lib.pairs import free_port, is_listening
+from tests.wire.programs import TIMEOUT, TRANSPORTS, expect, rping
+
+
+def eventually(condition, what):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        expect(time.monotonic() < deadline, what)
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def losing(end, netdev, percent):
+    """Only RoCE packets, so that the test can still reach its partner."""
+    def tc(words):
+        end.node.run(*end.namespace, "tc", *words.split())
+
+    tc(f"qdisc add dev {netdev} root handle 1: prio bands 4")
+    try:
+        tc(f"qdisc add dev {netdev} parent 1:4 netem loss {percent}%")
+        tc(f"filter add dev {netdev} parent 1: protocol ip u32 match ip dport 4791 0xffff flowid 1:4")
+        yield
+    finally:
+        tc(f"qdisc del dev {netdev} root")
+
+
+def checked_data_survives_loss(server, client, netdev):
+    with losing(server, netdev, 1), losing(client, netdev, 1):
+        rping(size=30000, count=10)(server, client, 4)
+        shown = client.node.run("tc", "-s", "qdisc", "show", "dev", netdev)
+        shown += server.node.run("tc", "-s", "qdisc", "show", "dev", netdev)
+    expect(shown.count("(dropped 0,") < shown.count("(dropped "), f"some loss in:\n{shown}")
+
+
+@contextlib.contextmanager
+def endless_writes(server, client, *options):
+    """Yields the two process ids, once data flows."""
+    port = free_port()
+    pids = []
+    before = server.counters()["received_packets"]
+    with contextlib.ExitStack() as stack:
+        for end, address in ((server, []), (client, [server.addresses[4]])):
+            pids.append(end.node.start(end.side(
+                "ib_write_bw", "-d", end.device, "-x", end.gid_index(4), "-F", "-t", 2, "-s", 64,
+                "-n", 10**7, "-N", "-p", port, *options, *address).command))
+            stack.callback(end.node.finish, pids[-1])
+            eventually(lambda: address or is_listening(end.node, pids[0], port), "a server")
+        eventually(lambda: server.counters()["received_packets"] > before + 10, "traffic")
+        yield pids
+
+
+def silence_exceeds_retries(server, client):
+    """perftest retries 7 times. Each try may take from one to four timeouts of 4.096 us * 2^15."""
+    shortest = 8 * 4.096e-6 * 2**15
+    with endless_writes(server, client, "-u", 15) as (server_pid, client_pid):
+        start = time.monotonic()
+        server.node.signal(server_pid, signal.SIGKILL)
+        status = client.node.status(client_pid, TIMEOUT)
+        waited = time.monotonic() - start
+        output = client.node.read_output(client_pid)
+    expect(status not in (None, 0) and "Failed status 12" in output, f"RETRY_EXC_ERR in:\n{output}")
+    # The upper bound is exact in tests/engine, on a virtual clock.
+    expect(waited >= shortest, f"at least {shortest:.2f} s, not {waited:.2f}")
+
+
+def garbage_is_counted(server, client):
+    script = """if True:
+        import socket, sys
+        with socket.socket(type=socket.SOCK_DGRAM) as wire:
+            for packet in (b"x", bytes(15), bytes(5000)[:1401], bytes(64), b"\\4" * 32):
+                wire.sendto(packet, (sys.argv[1], 4791))"""
+    pid = server.node.start(server.side("ibv_asyncwatch", "-d", server.device).command)
+    try:
+        eventually(lambda: ":12B7 " in server.node.read(f"/proc/{pid}/net/udp6"), "port 4791")
+        before = server.counters()
+        client.node.run(*client.namespace, sys.executable, "-c", script, server.addresses[4])
+
+        def grown(name):
+            return server.counters()[name] - before[name]
+
+        eventually(lambda: (grown("malformed_packets"), grown("crc_errors")) == (3, 2), "the counts")
+    finally:
+        server.node.finish(pid)
+
+
+def processes_share_the_port(server, client):
+    """Others work while the port's first holders are stopped, and again once some are dead."""
+    with contextlib.ExitStack() as stack:
+        idle = []
+        for _ in range(4):
+            idle.append(server.node.start(server.side("ibv_asyncwatch").command))
+            stack.callback(server.node.finish, idle[-1])
+            eventually(lambda: server.node.read(f"/proc/{idle[0]}/net/udp6").count(":12B7 ")
+                       == len(idle), "another holder of the port")
+        with endless_writes(server, client) as (_, writer):
+            for pid in idle:
+                server.node.signal(pid, signal.SIGSTOP)
+            for victim in (None, *idle[:2]):
+                if victim:
+                    server.node.signal(victim, signal.SIGKILL)
+                for name in ("ibv_rc_pingpong", "ibv_ud_pingpong", "rping"):
+                    TRANSPORTS[name](server, client, 4)
+            expect(client.node.status(writer) is None, "the writes to go on")
+
+
+def port_follows_netdev(end, netdev):
+    def ip(words):
+        end.node.run(*end.namespace, "ip", *words.split())
+
+    pid = end.node.start(end.side("stdbuf", "-oL", "ibv_asyncwatch", "-d", end.device).command)
+    try:
+        eventually(lambda: "async event FD" in end.node.read_output(pid), "a watcher")
+        for change, event in ((f"address add 203.0.113.1/24 dev {netdev}", "GID_CHANGE"),
+                              (f"link set {netdev} down", "PORT_ERR"),
+                              (f"link set {netdev} mtu 9000 up", "PORT_ACTIVE")):
+            ip(change)
+            eventually(lambda: f"IBV_EVENT_{event}" in end.node.read_output(pid), event)
+        shown = end.node.run(*end.launcher, "ibv_devinfo", "-v", "-d", end.device)
+        expect("active_mtu:\t\t4096" in shown and "203.0.113.1" in shown, f"the news in:\n{shown}")
+    finally:
+        end.node.finish(pid)
