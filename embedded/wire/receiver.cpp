@@ -49,6 +49,7 @@ void read_ipv6_control(const cmsghdr* control, ndv_path& path) {
 // Adapters and Soft-RoCE leave the UDP checksum at zero, over IPv6 too.
 bool prepare_for_ipv6(const fabric::Descriptor& socket) {
   return set_option(socket, SOL_IPV6, IPV6_V6ONLY, 0) &&
+         set_option(socket, SOL_IP, IP_MULTICAST_ALL, 1) &&
          set_option(socket, SOL_IPV6, IPV6_RECVPKTINFO, 1) &&
          set_option(socket, SOL_IPV6, IPV6_RECVHOPLIMIT, 1) &&
          set_option(socket, SOL_IPV6, kFlowInfo, 1) &&
