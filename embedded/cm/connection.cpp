@@ -191,7 +191,24 @@ void Connection::receive_mra(const Message& mra) {
   }
 }
 
+// Programs such as perftest connect just as their peer begins to listen. On an adapter they win
+// that race because resolving an address takes longer than listening does. Here it takes no time.
+bool Connection::waits_for_listener(const Message& rej) {
+  if (state_ != State::kReqSent || rej.reason != Reason::kInvalidServiceId ||
+      waited_for_listener_ >= exchange_.environment_.wait_for_listener()) {
+    return false;
+  }
+  const Clock::duration pause = waited_for_listener_ + std::chrono::milliseconds(2);
+  waited_for_listener_ += pause;
+  lacks_listener_ = true;
+  exchange_.start_timer(*this, pause);
+  return true;
+}
+
 void Connection::receive_rej(const Message& rej) {
+  if (waits_for_listener(rej)) {
+    return;
+  }
   switch (state_) {
     case State::kReqSent:
     case State::kReqReceived:
@@ -248,6 +265,10 @@ void Connection::expire() {
   if (state_ == State::kTimewait) {
     enter(State::kIdle);
     report(EventType::kTimewaitExit);
+  } else if (std::exchange(lacks_listener_, false) && state_ == State::kReqSent) {
+    exchange_.start_timer(*this, patience_);
+    route_ = exchange_.environment_.reroute(route_, decode(unanswered_).value_or(Message()));
+    exchange_.send(*this, unanswered_);
   } else if (retries_left_ > 0) {
     --retries_left_;
     exchange_.start_timer(*this, patience_);

@@ -119,6 +119,7 @@ class Connection {
   void receive(const Message& message);
   void receive_repeated_request();
   void receive_mra(const Message& mra);
+  bool waits_for_listener(const Message& rej);
   void receive_rej(const Message& rej);
   void receive_rep(const Message& rep);
   void receive_dreq(const Message& dreq);
@@ -137,7 +138,7 @@ class Connection {
 
   Exchange& exchange_;
   const uint32_t id_;
-  const Route route_;
+  Route route_;  // constant once the other end has answered
   Observer* observer_ = nullptr;
   State state_ = State::kIdle;
   bool reported_disconnection_ = false;
@@ -154,6 +155,8 @@ class Connection {
   Mad unanswered_{};
   Clock::duration patience_{};
   uint8_t retries_left_ = 0;
+  Clock::duration waited_for_listener_{};
+  bool lacks_listener_ = false;
   Clock::time_point deadline_;
 };
 

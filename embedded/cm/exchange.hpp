@@ -30,6 +30,9 @@ class Exchange {
     virtual void send(const Route& route, uint8_t traffic_class, const Mad& mad) = 0;
     // Whoever admits the connection observes it, and has to close() it.
     virtual Admission admit(Connection& connection, const Message& request) = 0;
+    // How long a request that finds no listener is tried again, and where it goes then.
+    virtual Clock::duration wait_for_listener() const { return {}; }
+    virtual Route reroute(const Route& route, const Message& /*request*/) { return route; }
 
    protected:
     ~Environment() = default;

@@ -164,6 +164,11 @@ Route Manager::route_to(uint16_t port_space, const Address& source, const Addres
   return route;
 }
 
+Route Manager::reroute(const Route& route, const Message& request) {
+  const auto header = read_ip_header(request);
+  return header ? route_to(header->port_space, header->source, header->destination) : route;
+}
+
 void Manager::announce_listener(uint16_t port, bool listening) {
   if (wire() != nullptr) {
     wire()->attract_port(port, listening);

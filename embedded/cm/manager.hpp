@@ -65,6 +65,8 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   Clock::time_point now() const override { return Clock::now(); }
   void send(const Route& route, uint8_t traffic_class, const Mad& mad) override;
   Exchange::Admission admit(Connection& connection, const Message& request) override;
+  Clock::duration wait_for_listener() const override { return std::chrono::milliseconds(200); }
+  Route reroute(const Route& route, const Message& request) override;
   void receive(const Route& route, Bytes mad) override { exchange_.receive(route, mad); }
   void lose_peer(PeerId peer) override { exchange_.lose_peer(peer); }
   unsigned remove(unsigned device) override;
