@@ -22,6 +22,8 @@ SUITE = Path("/usr/share/doc/rdma-core/tests")
 MANUAL = Path(__file__).resolve().parents[2] / "docs/verbs.md"
 VENDORS = ("test_mlx5_", "test_efa", "test_cuda_")
 TESTS_OF_NO_VENDOR = 170
+HUGE_PAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
+NEEDS_HUGE_PAGES = "test_parent_domain.test_huge_page_traffic"
 
 
 def unpack(folder):
@@ -63,6 +65,8 @@ def listed_skips(tests):
         if len(matches) != int(count):
             sys.exit(f"{MANUAL.name} counts {count} tests for {patterns}, not {len(matches)}")
         listed |= matches
+    if HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0:
+        listed = {test for test in listed if name_of(test) != NEEDS_HUGE_PAGES}
     return listed
 
 

@@ -45,3 +45,12 @@ ndv_register_test(verbs-threads COMMAND ${run} ${threads} LABELS threads)
 ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite} "~[heavy]"
   LABELS stock)
 ndv_register_test(verbs-limits COMMAND ${run} ${suite} "[heavy]" LABELS stock TIMEOUT 300)
+
+# rxe runs the suite as a check of the tests themselves.
+set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
+foreach(kernel 6.1 6.12)
+  ndv_register_test(verbs-linux-${kernel} COMMAND ${guest} --kernel ${kernel} -- ${suite} "~[heavy]"
+    LABELS guest TIMEOUT 900)
+endforeach()
+ndv_register_test(verbs-rxe COMMAND ${guest} --device rxe -- ${suite} "~[heavy]"
+  LABELS guest TIMEOUT 900)
