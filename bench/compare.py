@@ -7,6 +7,7 @@ The exit status is 0 whether or not a target is reached.
 import argparse
 import dataclasses
 import fnmatch
+import itertools
 import json
 import os
 import subprocess
@@ -14,7 +15,8 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from bench.measures import Quantity, handover_nanoseconds, processors
+from bench import places, plot
+from bench.measures import machine
 from bench.rows import ROWS, Row
 from scripts.lib.pairs import PairError
 
@@ -33,37 +35,25 @@ class Samples:
     handover: list[float] = dataclasses.field(default_factory=list)
 
 
-class GuestDevice:
-    """Keeps one driver loaded at a time, so that a program finds only the device under test."""
-
-    def __init__(self) -> None:
-        self.current = "ndv"
-
-    def select(self, device: str | None) -> None:
-        if device and device != self.current:
-            subprocess.run(["/run/guest/device", "down", self.current], check=True)
-            subprocess.run(["/run/guest/device", "up", device], check=True)
-            self.current = device
-
-
 def sample(rows: list[Row], runs: int, place: str) -> list[Samples]:
     results = [Samples(row.name, place) for row in rows]
-    device = GuestDevice()
     for run in range(runs):
         print(f"{place}: run {run + 1} of {runs}", file=sys.stderr, flush=True)
-        # Neither side always goes first.
-        for side in ("product", "peer") if run % 2 == 0 else ("peer", "product"):
-            for row, samples in zip(rows, results):
-                measure = getattr(row, side)
-                device.select(measure.device)
-                samples.handover.append(handover_nanoseconds())
-                getattr(samples, side).append(measure.run(row.quantity, row.size))
+        # Neither side always goes first. A guest does all rows of a side while its driver is loaded.
+        sides = ("product", "peer") if run % 2 == 0 else ("peer", "product")
+        for group in [[i] for i in range(len(rows))] if place == "host" else [list(range(len(rows)))]:
+            for side, i in itertools.product(sides, group):
+                if measure := getattr(rows[i], side):
+                    if place == "host":
+                        results[i].handover.append(machine("handover"))
+                    getattr(results[i], side).append(measure.run(rows[i].quantity, rows[i].size))
     return results
 
 
 def sample_in_guest(rows: list[Row], runs: int, kernel: str) -> list[Samples]:
+    partner = ["--partner", "ndv"] if rows[0].scene == "wire" else []
     output = subprocess.check_output([
-        str(ROOT / "scripts/guest"), "--kernel", kernel, "--no-slab-checks",
+        str(ROOT / "scripts/guest"), "--kernel", kernel, "--no-slab-checks", *partner,
         "--timeout", str(120 + 60 * runs * len(rows)), "--",
         "env", f"PYTHONPATH={ROOT}", sys.executable, "-B", __file__, "--inside-guest",
         "--kernel", kernel, "--runs", str(runs), *(row.name for row in rows)])
@@ -76,21 +66,24 @@ def as_json(results: list[Samples]) -> str:
 
 def spread(values: list[float]) -> str:
     """The median, and the range."""
+    if not values:
+        return ""
     middle = median(values)
-    digits = 0 if middle >= 50 else 1 if middle >= 10 else 2
+    digits = 0 if middle >= 50 else 1 if middle >= 10 else 2 if middle >= 0.1 else 3
     return f"{middle:.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
 
 
 def table_line(samples: Samples) -> list[str]:
     row = next(row for row in ROWS if row.name == samples.row)
-    ratio = median(samples.product) / median(samples.peer)
-    if row.quantity is Quantity.LATENCY:
-        bound, reached = "<=", ratio <= row.target
+    figure = median(samples.product) / (median(samples.peer) if samples.peer else 1)
+    times = "x" if samples.peer else ""
+    if row.quantity.more_is_better:
+        bound, reached = ">=", figure >= row.target
     else:
-        bound, reached = ">=", ratio >= row.target
+        bound, reached = "<=", figure <= row.target
     return [row.name, samples.place, row.quantity.value, spread(samples.product), row.peer_name,
-            spread(samples.peer), f"{ratio:.2f}x",
-            f"{bound} {row.target:g}x {'met' if reached else 'MISSED'}", spread(samples.handover)]
+            spread(samples.peer), f"{figure:.2f}x" if samples.peer else "",
+            f"{bound} {row.target:g}{times} {'met' if reached else 'MISSED'}", spread(samples.handover)]
 
 
 def print_table(results: list[Samples]) -> None:
@@ -100,21 +93,23 @@ def print_table(results: list[Samples]) -> None:
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths)), "|")
-    print("\nEach figure is a median, with the range of its runs.")
+    print("\nEach figure is a median, with the range of its runs.",
+          f"One processor copies 1 MiB at {machine('memcpy'):.0f} MiB/s.")
 
 
 def parse_options() -> tuple[argparse.Namespace, list[Row]]:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("rows", nargs="*", default=["*"], metavar="ROW",
                         help="a pattern for some of: " + ", ".join(row.name for row in ROWS))
-    parser.add_argument("--runs", type=int, help="runs of each side (default 15; 7 in a guest)")
+    parser.add_argument("--runs", type=int, help="runs of each side (default 7; 5 in a guest)")
     parser.add_argument("--kernel", choices=KERNELS, help="only this guest kernel")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also keep every run in FILE")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="only draw the curves by size")
     parser.add_argument("--inside-guest", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.runs is not None and options.runs < 1:
         parser.error("--runs must be at least 1")
-    if len(processors()) < 2:
+    if len(places.processors()) < 2:
         parser.error("the server and the client need a processor each")
     names: set[str] = set()
     for pattern in options.rows:
@@ -128,16 +123,21 @@ def parse_options() -> tuple[argparse.Namespace, list[Row]]:
 def main() -> None:
     options, rows = parse_options()
     if options.inside_guest:
-        machine = "KVM" if os.environ["NDV_GUEST_ACCEL"] == "kvm" else "emulated"
-        print(as_json(sample(rows, options.runs, f"{options.kernel}, {machine}")))
+        speed = "KVM" if os.environ["NDV_GUEST_ACCEL"] == "kvm" else "emulated"
+        print(as_json(sample(rows, options.runs, f"{options.kernel}, {speed}")))
+        return
+    if options.plot:
+        plot.draw(options.plot, options.runs or 3)
         return
 
     results = []
-    if host_rows := [row for row in rows if not row.needs_guest]:
-        results += sample(host_rows, options.runs or 15, "host")
-    if guest_rows := [row for row in rows if row.needs_guest]:
-        for kernel in [options.kernel] if options.kernel else KERNELS:
-            results += sample_in_guest(guest_rows, options.runs or 7, kernel)
+    for scene, group in itertools.groupby(rows, lambda row: row.scene):
+        chosen = list(group)
+        if scene == "embedded":
+            results += sample(chosen, options.runs or 7, "host")
+            continue
+        for kernel in [options.kernel] if options.kernel else KERNELS[:2 if scene == "kernel" else 1]:
+            results += sample_in_guest(chosen, options.runs or 5, kernel)
     print_table(results)
     if options.json:
         options.json.write_text(as_json(results))
@@ -145,6 +145,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     try:
-        main()
+        with places.furniture:
+            main()
     except (PairError, subprocess.SubprocessError) as error:
         sys.exit(f"bench: {error}")

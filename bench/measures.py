@@ -2,16 +2,13 @@
 """Single runs of the benchmark programs, each of which yields one figure."""
 
 import enum
-import os
 import subprocess
+import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
-from scripts.lib.pairs import perftest_rows, run_pair
-
-BUILD = Path(os.environ["NDV_BUILD_DIR"])
-TIMEOUT = 120
+from bench.places import BUILD, NDV_RUN, TIMEOUT, Place, plain
+from scripts.lib.pairs import perftest_rows
 
 
 class Quantity(enum.Enum):
@@ -20,47 +17,51 @@ class Quantity(enum.Enum):
     LATENCY = "µs"
     BANDWIDTH = "MiB/s"
     RATE = "M/s"
+    MEMORY = "KiB"
+    LOAD = "% of a core"
+    DURATION = "ms"
+
+    @property
+    def more_is_better(self) -> bool:
+        return self in (Quantity.BANDWIDTH, Quantity.RATE)
 
 
 class Measure(Protocol):
-    @property
-    def device(self) -> str | None:
-        """The kernel device that has to be up, by its name in scripts/guest."""
-
     def run(self, quantity: Quantity, size: int) -> float:
         """Runs once, with messages of `size` bytes."""
 
 
-def processors() -> list[int]:
-    return sorted(os.sched_getaffinity(0))[:2]
+def figure_of(*command: str) -> float:
+    return float(subprocess.check_output(command, timeout=TIMEOUT))
 
 
-def run_pinned(command: list[str]) -> str:
-    """Runs server and client on a processor each, and returns what the client printed."""
-    server, client = (["taskset", "-c", str(processor), *command] for processor in processors())
-    return run_pair(server, client, TIMEOUT).client
+def machine(limit: str) -> float:
+    return figure_of(str(BUILD / "bench/machine"), limit)
 
 
-def handover_nanoseconds() -> float:
-    return float(subprocess.check_output([BUILD / "bench/handover"], timeout=TIMEOUT))
+@dataclass(frozen=True)
+class Program:
+    """One of this project's, which prints the figure."""
+
+    command: tuple[str, ...]
+
+    def run(self, quantity: Quantity, size: int) -> float:
+        return figure_of(*self.command)
 
 
 @dataclass(frozen=True)
 class Perftest:
-    """A perftest program, on a kernel device or under a launcher such as ndv run."""
-
     program: str
     iterations: int
-    device: str | None = None
-    launcher: tuple[str, ...] = ()
+    place: Place
 
     def run(self, quantity: Quantity, size: int) -> float:
-        command = [*self.launcher, self.program, "-F", "-s", str(size), "-n", str(self.iterations)]
-        if self.device:
-            command += ["-x", "1"]
+        # -N: finding the peak takes time that grows with the square of the iterations.
+        options = [] if quantity is Quantity.LATENCY else ["-N"]
+        output = self.place([self.program, "-F", "-s", str(size), "-n", str(self.iterations), *options])
         # t_typical, which is the median; BW average; MsgRate.
         column = {Quantity.LATENCY: 4, Quantity.BANDWIDTH: 3, Quantity.RATE: 4}[quantity]
-        return perftest_rows(run_pinned(command))[0][column]
+        return perftest_rows(output)[0][column]
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,25 @@ class Ucx:
     test: str
     iterations: int
     transports: str = "sm"
-    device: None = None
+    place: Place = plain
 
     def run(self, quantity: Quantity, size: int) -> float:
-        output = run_pinned(["env", f"UCX_TLS={self.transports}", "ucx_perftest", "-t", self.test,
-                             "-s", str(size), "-n", str(self.iterations), "-f", "-v"])
+        output = self.place(["env", f"UCX_TLS={self.transports}", "ucx_perftest", "-t", self.test,
+                             "-s", str(size), "-n", str(self.iterations),
+                             "-w", str(self.iterations // 10), "-f", "-v"])
         figures = [float(word) for word in output.splitlines()[-1].split(",")]
         # The median latency, and the bandwidth and the rate of the whole run.
         return {Quantity.LATENCY: figures[1], Quantity.BANDWIDTH: figures[5],
                 Quantity.RATE: figures[7] / 1e6}[quantity]
+
+
+class StartUp:
+    """What ndv run adds to a command that does nothing."""
+
+    def run(self, quantity: Quantity, size: int) -> float:
+        def milliseconds(*command: str) -> float:
+            start = time.perf_counter()
+            subprocess.run(command, check=True)
+            return 1000 * (time.perf_counter() - start)
+
+        return milliseconds(*NDV_RUN, "--", "true") - milliseconds("true")

@@ -3,48 +3,91 @@
 
 from dataclasses import dataclass
 
-from bench.measures import BUILD, Measure, Perftest, Quantity, Ucx
+from bench.measures import Measure, Perftest, Program, Quantity, StartUp, Ucx
+from bench.places import (BUILD, NDV_RUN, BetweenGuests, InGuest, across_veth, embedded,
+                          embedded_across_veth, embedded_without_cma)
 
+KIB = 1 << 10
 MIB = 1 << 20
-NDV_RUN = (str(BUILD / "bin/ndv"), "run", "--")
+LATENCY, BANDWIDTH, RATE = Quantity.LATENCY, Quantity.BANDWIDTH, Quantity.RATE
 
 
 @dataclass(frozen=True)
 class Row:
-    """The target bounds product / peer: from above for a latency, and otherwise from below."""
+    """The target bounds product / peer, or without a peer, the product's own figure.
+
+    The name starts with where the row runs: embedded, kernel (a guest) or wire (two guests).
+    """
 
     name: str
     quantity: Quantity
     size: int
     product: Measure
-    peer_name: str
-    peer: Measure
     target: float
+    peer_name: str = ""
+    peer: Measure | None = None
 
     @property
-    def needs_guest(self) -> bool:
-        return self.product.device is not None
+    def scene(self) -> str:
+        return self.name.partition("-")[0]
 
 
-def against_ucx(name: str, quantity: Quantity, size: int, *, program: str, test: str,
-                iterations: int, target: float) -> Row:
-    return Row(f"embedded-{name}", quantity, size, Perftest(program, iterations, launcher=NDV_RUN),
-               f"UCX {test}", Ucx(test, iterations), target)
+def program_of(name: str, quantity: Quantity) -> str:
+    return f"ib_{name.partition('-')[0]}_{'lat' if quantity is LATENCY else 'bw'}"
 
 
-def against_rxe(name: str, quantity: Quantity, size: int, *, program: str, iterations: int,
+def against_ucx(name: str, quantity: Quantity, size: int, iterations: int, target: float) -> Row:
+    test = "tag_lat" if quantity is LATENCY else "tag_bw"
+    return Row(f"embedded-{name}", quantity, size,
+               Perftest(program_of(name, quantity), iterations, embedded), target,
+               f"UCX {test}", Ucx(test, iterations))
+
+
+def against_cma(name: str) -> Row:
+    return Row(f"embedded-{name}", LATENCY, 8, Perftest(program_of(name, LATENCY), 50_000, embedded),
+               1.5, "process_vm_writev", Program((str(BUILD / "bench/machine"), "cma")))
+
+
+def own(program: str, *arguments: str) -> Program:
+    return Program((*NDV_RUN, "--", str(BUILD / "bench" / program), *arguments))
+
+
+def against_one_qp(count: int) -> Row:
+    return Row(f"embedded-lat-{count}-qps", LATENCY, 8, own("queues", "latency", str(count)), 1.1,
+               "one QP", own("queues", "latency", "1"))
+
+
+def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations: int,
                 target: float) -> Row:
-    return Row(f"kernel-{name}", quantity, size, Perftest(program, iterations, "ndv"),
-               "rxe", Perftest(program, iterations, "rxe"), target)
+    ours, theirs = (Perftest(program_of(name, quantity), iterations,
+                             InGuest(driver) if scene == "kernel" else BetweenGuests(driver))
+                    for driver in ("ndv", "rxe"))
+    return Row(f"{scene}-{name}", quantity, size, ours, target, "rxe", theirs)
 
 
 ROWS = [
-    against_ucx("send-lat-8", Quantity.LATENCY, 8,
-                program="ib_send_lat", test="tag_lat", iterations=100_000, target=2.5),
-    against_ucx("write-bw-1m", Quantity.BANDWIDTH, MIB,
-                program="ib_write_bw", test="tag_bw", iterations=2000, target=0.8),
-    against_rxe("send-lat-8", Quantity.LATENCY, 8,
-                program="ib_send_lat", iterations=2000, target=0.5),
-    against_rxe("write-bw-1m", Quantity.BANDWIDTH, MIB,
-                program="ib_write_bw", iterations=50, target=4),
+    against_ucx("send-lat-8", LATENCY, 8, 100_000, 1.25),
+    against_ucx("send-rate-8", RATE, 8, 1_000_000, 1),
+    against_ucx("send-bw-64k", BANDWIDTH, 64 * KIB, 20_000, 1.2),
+    against_ucx("send-bw-1m", BANDWIDTH, MIB, 2000, 1.2),
+    against_ucx("write-bw-64k", BANDWIDTH, 64 * KIB, 20_000, 1.2),
+    against_ucx("write-bw-1m", BANDWIDTH, MIB, 2000, 1.2),
+    against_cma("write-lat-8"),
+    against_cma("read-lat-8"),
+    Row("embedded-no-cma-write-bw-1m", BANDWIDTH, MIB, Perftest("ib_write_bw", 2000, embedded_without_cma),
+        0.6, "with it allowed", Perftest("ib_write_bw", 2000, embedded)),
+    Row("embedded-veth-write-bw-1m", BANDWIDTH, MIB, Perftest("ib_write_bw", 500, embedded_across_veth),
+        0.4, "UCX over TCP", Ucx("tag_bw", 500, "tcp", across_veth)),
+    against_one_qp(1000),
+    against_one_qp(10_000),
+    Row("embedded-idle-qp", Quantity.MEMORY, 0, own("queues", "memory", "10000"), 4),
+    Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1),
+    Row("embedded-start-up", Quantity.DURATION, 0, StartUp(), 10),
+    against_rxe("kernel", "send-lat-8", LATENCY, 8, 2000, 0.33),
+    against_rxe("kernel", "write-lat-8", LATENCY, 8, 2000, 0.33),
+    against_rxe("kernel", "read-lat-8", LATENCY, 8, 2000, 0.33),
+    against_rxe("kernel", "write-rate-8", RATE, 8, 10_000, 5),
+    against_rxe("kernel", "write-bw-1m", BANDWIDTH, MIB, 25, 8),
+    against_rxe("wire", "write-bw-1m", BANDWIDTH, MIB, 10, 1.5),
+    against_rxe("wire", "send-lat-8", LATENCY, 8, 500, 1),
 ]

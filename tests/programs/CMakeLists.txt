@@ -3,15 +3,10 @@
 ndv_register_test(guest-runner COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/guest_runner.sh
   LABELS guest TIMEOUT 300)
 
-pkg_check_modules(SECCOMP IMPORTED_TARGET libseccomp)
-if(NOT SECCOMP_FOUND)
+if(NOT TARGET forbid-cma)
   message(STATUS "libseccomp is not installed: the tests of stock programs are off")
   return()
 endif()
-
-add_executable(forbid-cma forbid_cma.cpp)
-target_link_libraries(forbid-cma PRIVATE PkgConfig::SECCOMP)
-set_target_properties(forbid-cma PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${NDV_TEST_DIR})
 
 set(stock env PYTHONPATH=${PROJECT_SOURCE_DIR}
   /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/stock.py)

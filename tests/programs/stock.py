@@ -61,7 +61,7 @@ def embedded_host(stage, wrapper=()):
 
 HOSTS = {
     "embedded": embedded_host,
-    "no-cma": lambda stage: embedded_host(stage, [str(BUILD / "tests/forbid-cma")]),
+    "no-cma": lambda stage: embedded_host(stage, [str(BUILD / "bench/forbid-cma")]),
     "kernel": lambda stage: Host([]),
     "rxe": lambda stage: Host([], "rxe0"),
 }

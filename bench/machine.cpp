@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The machine's own limits. Each prints one figure.
+//
+//   machine handover   nanoseconds for a cache line to pass between two processors
+//   machine memcpy     MiB/s of one processor copying 1 MiB
+//   machine cma        microseconds of an 8-byte process_vm_writev to a child
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <string_view>
+#include <thread>
+
+#include "bench/processors.hpp"
+
+namespace ndv::bench {
+namespace {
+
+double handover() {
+  constexpr unsigned kRounds = 100;
+  constexpr unsigned kHandOversInRound = 1000;
+  alignas(128) static std::atomic<unsigned> turn;
+  const auto play = [](unsigned first, unsigned count) {
+    for (unsigned mine = first; mine < first + count - first % 2; mine += 2) {
+      while (turn.load(std::memory_order_acquire) != mine) {
+      }
+      turn.store(mine + 1, std::memory_order_release);
+    }
+  };
+  const std::jthread partner([&] {
+    take_processor(1);
+    play(1, kRounds * kHandOversInRound);
+  });
+  take_processor(0);
+  unsigned round = 0;
+  return median_microseconds(kRounds,
+                             [&] { play(round++ * kHandOversInRound, kHandOversInRound); });
+}
+
+double copy_rate() {
+  const std::vector<char> source(1 << 20, 1);
+  std::vector<char> sink(source.size());
+  void* (*volatile copy)(void*, const void*, size_t) = std::memcpy;
+  return 1e6 / median_microseconds(500, [&] { copy(sink.data(), source.data(), sink.size()); });
+}
+
+double cross_memory_write() {
+  static uint64_t word = 0;
+  const pid_t child = fork();
+  if (child == 0) {
+    pause();
+    _exit(0);
+  }
+  const iovec bytes{&word, sizeof(word)};
+  bool allowed = child > 0;
+  const double time = median_microseconds(
+      50'000, [&] { allowed = allowed && process_vm_writev(child, &bytes, 1, &bytes, 1, 0) > 0; });
+  if (child > 0) {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+  }
+  if (!allowed) {
+    throw std::runtime_error("process_vm_writev is not allowed");
+  }
+  return time;
+}
+
+double measure(std::string_view what) {
+  if (what == "handover") {
+    return handover();
+  }
+  if (what == "memcpy") {
+    return copy_rate();
+  }
+  if (what == "cma") {
+    return cross_memory_write();
+  }
+  throw std::invalid_argument("usage: machine handover|memcpy|cma");
+}
+
+}  // namespace
+}  // namespace ndv::bench
+
+int main(int argc, char** argv) {
+  try {
+    std::printf("%g\n", ndv::bench::measure(argc == 2 ? argv[1] : ""));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "machine: %s\n", error.what());
+    return 1;
+  }
+}
