@@ -13,6 +13,7 @@ add_library(ndv_provider_parts STATIC
   context.cpp
   cq.cpp
   doorbell.cpp
+  fork_guard.cpp
   memlock.cpp
   mr.cpp
   mw.cpp

@@ -28,7 +28,11 @@ int get_context(ibv_context& verbs, Context& context) {
   if (driver_response.abi_version != NDV_ABI_VERSION) {
     return EPROTO;
   }
-  return context.doorbell.map(verbs.cmd_fd, driver_response);
+  if (const int error = context.doorbell.map(verbs.cmd_fd, driver_response)) {
+    return error;
+  }
+  // The embedded device looks after its own descriptors.
+  return context.doorbell.is_direct() ? 0 : context.fork_guard.hold(verbs.cmd_fd);
 }
 
 }  // namespace
@@ -68,6 +72,7 @@ void free_context(ibv_context* context) {
   // The mapping would keep the command descriptor's file, and so the context, alive.
   if (opened->context) {
     opened->context->doorbell.unmap();
+    opened->context->fork_guard.release();
   }
   verbs_uninit_context(&opened->verbs);
   delete opened->context;

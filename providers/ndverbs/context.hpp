@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "providers/ndverbs/doorbell.hpp"
+#include "providers/ndverbs/fork_guard.hpp"
 #include "providers/ndverbs/qp_table.hpp"
 #include "providers/ndverbs/records.hpp"
 #include "providers/ndverbs/verbs.hpp"
@@ -32,6 +33,7 @@ struct Context {
   int explain_pinning(int error, size_t bytes);
 
   Doorbell doorbell;
+  ForkGuard fork_guard;
   QpTable qps;
   // Held from before a QP is destroyed until it has left the table, as its number may be reused.
   std::mutex qps_mutex;
