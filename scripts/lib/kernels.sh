@@ -2,7 +2,9 @@
 # Debian's stock kernels, unpacked into the cache and never installed. Needs packages.sh.
 # shellcheck shell=bash disable=SC2034,SC2154
 
-kernel_versions=(6.1 6.12)
+source "$source_dir/scripts/lib/debug_kernel.sh"
+
+kernel_versions=(6.1 6.12 debug)
 
 # The modules that guests can load, as patterns below lib/modules/RELEASE/kernel.
 guest_modules=(
@@ -18,15 +20,25 @@ newest_release() {
         sed -nE 's/^linux-headers-(.*[0-9]-amd64)$/\1/p' | sort -V | tail -n 1
 }
 
+# apt's own user cannot enter a private cache.
+apt_download() {
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$@" >&2
+}
+
+# with_fresh_lists COMMAND...: if COMMAND fails, updates apt's lists and tries again.
+with_fresh_lists() {
+    "$@" 2>/dev/null && return
+    if can_install; then update_package_lists; fi
+    "$@"
+}
+
 download_kernel() {
     local release helpers
     release=$(newest_release "$1")
     [[ $release ]] || return
     mapfile -t helpers < <(apt-cache depends "linux-headers-$release" |
         grep -oE 'linux-(kbuild-.*|headers-.*-common)$')
-    # apt's own user cannot enter a private cache.
-    apt-get -qq -o APT::Sandbox::User="$(id -un)" download \
-        "linux-image-$release" "linux-headers-$release" "${helpers[@]}" >&2
+    apt_download "linux-image-$release" "linux-headers-$release" "${helpers[@]}"
 }
 
 # little_endian FILE OFFSET BYTES
@@ -81,10 +93,8 @@ fetch_kernel() {
     rm -rf -- "$work"
     mkdir -- "$work"
     cd "$work" || exit
-    if ! download_kernel "$version" 2>/dev/null; then
-        if can_install; then update_package_lists; fi
-        download_kernel "$version" || die "apt cannot download linux-image-$version.*-amd64"
-    fi
+    with_fresh_lists download_kernel "$version" ||
+        die "apt cannot download linux-image-$version.*-amd64"
     unpack_kernel "$folder"
     mv kernel "$folder"
     rm -rf -- "$work"
@@ -95,6 +105,10 @@ use_kernel() {
     one_of "the kernel" "$1" "${kernel_versions[@]}"
     install_packages module
     kernel_dir=$cache_dir/linux-$1
-    locked "$kernel_dir.lock" fetch_kernel "$1" "$kernel_dir"
+    if [[ $1 == debug ]]; then
+        locked "$kernel_dir.lock" build_debug_kernel "$kernel_dir"
+    else
+        locked "$kernel_dir.lock" fetch_kernel "$1" "$kernel_dir"
+    fi
     kernel_release=$(<"$kernel_dir/release")
 }

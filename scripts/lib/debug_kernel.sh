@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+# Builds the kernel of debug_kernel.config from Debian's source, into a folder like those that
+# kernels.sh unpacks. An interrupted build resumes. Needs packages.sh.
+# shellcheck shell=bash disable=SC2154
+
+debug_config=$source_dir/scripts/lib/debug_kernel.config
+
+download_kernel_source() {
+    rm -rf -- ./*.deb unpacked
+    apt_download linux-source-6.1 || return
+    mkdir unpacked
+    dpkg-deb --fsys-tarfile ./*.deb | tar -xO ./usr/src/linux-source-6.1.tar.xz |
+        tar -xJ -C unpacked --strip-components=1 && mv unpacked headers
+}
+
+# Kconfig silently drops an option whose dependencies are not met.
+configure_debug_kernel() {
+    make -s -C headers allnoconfig KCONFIG_ALLCONFIG="$debug_config"
+    if grep '^CONFIG_' "$debug_config" | grep -vxFf headers/.config >&2; then
+        die "the kernel's configuration refused the options above"
+    fi
+}
+
+# Leaves what guests boot, and of the tree what a module's build needs.
+finish_debug_kernel() {
+    local modules
+    make -s -C headers kernelrelease >release
+    modules=lib/modules/$(<release)
+    mkdir -p -- "$modules"
+    cp -t "$modules" headers/modules.{builtin,builtin.modinfo,order}
+    depmod -b . "$(<release)"
+    mv headers/vmlinux .
+    rm -rf -- ./*.deb headers/{.tmp_*,vmlinux.*,Documentation,drivers,fs,kernel,mm,net,sound}
+    find headers/arch -mindepth 1 -maxdepth 1 -type d ! -name x86 -exec rm -r {} +
+}
+
+# build_debug_kernel FOLDER
+build_debug_kernel() {
+    local folder=$1 work=$1.partial
+    [[ ! -d $folder ]] || return 0
+    install_packages debug
+    note "building the debug kernel in $work, which takes about 15 minutes of processor time"
+    mkdir -p -- "$work"
+    cd "$work" || exit
+    [[ -d headers ]] || with_fresh_lists download_kernel_source ||
+        die "apt cannot download linux-source-6.1"
+    configure_debug_kernel
+    make -s -j "$(nproc)" -C headers vmlinux modules >&2 || die "the debug kernel does not build"
+    finish_debug_kernel
+    mv -- "$work" "$folder"
+}
