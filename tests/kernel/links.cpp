@@ -38,6 +38,13 @@ bool has_device(const std::string& name) {
   return std::filesystem::exists("/sys/class/infiniband/" + name);
 }
 
+// Whether port 4791 of a namespace is `held` in both families, or else in neither.
+bool roce_port_is(const std::string& space, bool held) {
+  const std::string count = held ? "2" : "0";
+  return succeeds({"ip", "netns", "exec", space, "sh", "-c",
+                   "test $(cat /proc/net/udp /proc/net/udp6 | grep -c ':12B7 ') = " + count});
+}
+
 // These cases change the machine that they run on.
 struct InGuest {
   InGuest() { REQUIRE(std::filesystem::exists("/run/guest/device")); }
@@ -149,6 +156,39 @@ TEST_CASE_METHOD(SpareLink, "a link goes when its netdev leaves the namespace", 
   CHECK(set("netns", "elsewhere"));
   user.check_removed();
   CHECK(succeeds({"ip", "netns", "delete", "elsewhere"}));
+}
+
+TEST_CASE_METHOD(SpareLink, "a link's folder follows its netdev's name", "[.kernel]") {
+  const std::string folder = "/sys/class/infiniband/ndv1/device/net/";
+  CHECK(first_line(folder + "spare/address") == "02:00:00:12:34:56");
+  REQUIRE(succeeds({"ip", "link", "set", "spare", "down"}));
+  REQUIRE(set("name", "other"));
+  CHECK(first_line(folder + "other/address") == "02:00:00:12:34:56");
+  CHECK_FALSE(std::filesystem::is_symlink(folder + "spare"));
+  CHECK(succeeds({"ip", "link", "set", "other", "name", "spare"}));
+}
+
+TEST_CASE_METHOD(InGuest, "a namespace's sockets go with its last link, or with it", "[.kernel]") {
+  const auto inside = [](const std::string& commands) {
+    return succeeds({"ip", "netns", "exec", "own", "sh", "-ec", commands});
+  };
+  const std::string add = "rdma link add ndv1 type ndverbs netdev one";
+  REQUIRE(succeeds({"ip", "netns", "add", "own"}));
+  REQUIRE(inside("ip link add one up type dummy; ip link add two up type dummy; " + add +
+                 "; rdma link add ndv2 type ndverbs netdev two; rdma link delete ndv1"));
+  CHECK(roce_port_is("own", true));
+  REQUIRE(inside("ip link delete two"));
+  CHECK(eventually([] { return roce_port_is("own", false); }));
+
+  REQUIRE(inside(add));
+  CHECK(roce_port_is("own", true));
+  BusyUser user("ndv1");
+  REQUIRE(succeeds({"ip", "netns", "delete", "own"}));
+  if (GENERATE(false, true)) {
+    REQUIRE(succeeds({"rmmod", "ndverbs"}));  // while the namespace is being dismantled
+    REQUIRE(succeeds({"/run/guest/device", "up", "ndv"}));
+  }
+  user.check_removed();
 }
 
 TEST_CASE_METHOD(SpareLink, "the module unloads under open contexts", "[.kernel]") {

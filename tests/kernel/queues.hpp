@@ -18,11 +18,17 @@ struct WriteEntry {
 WriteEntry write_entry(std::uint64_t from, Region source, std::uint64_t to, Region target,
                        std::uint32_t length);
 
+inline std::span<std::uint8_t> bytes_at(void* start, std::size_t length) {
+  return {static_cast<std::uint8_t*>(start), length};
+}
+
 class RawCq {
  public:
   explicit RawCq(Session& session);
 
   std::uint32_t handle() const { return handle_; }
+  std::span<std::uint8_t> ring_bytes() const { return bytes_at(ring_.data(), ring_.size_bytes()); }
+  std::span<std::uint8_t> record_bytes() const { return bytes_at(record_, sizeof(*record_)); }
   bool empty() const;
   // Waits for a completion and consumes it.
   ndv_cqe next();
@@ -40,6 +46,8 @@ class RawQp {
 
   std::uint32_t number() const { return number_; }
   std::uint32_t handle() const { return handle_; }
+  std::span<std::uint8_t> ring_bytes() const { return {ring_, ndv_ring_bytes(geometry_.send)}; }
+  std::span<std::uint8_t> record_bytes() const { return bytes_at(record_, sizeof(*record_)); }
   ibv_qp_state state() const;
 
   // Writes the entry and the record, and leaves the doorbell to the caller.

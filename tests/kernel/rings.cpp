@@ -2,6 +2,10 @@
 // The device reads the rings that it was given, and trusts nothing in them.
 #include <endian.h>
 
+#include <atomic>
+#include <random>
+#include <thread>
+
 #include "tests/kernel/queues.hpp"
 #include "tests/support/catch.hpp"
 
@@ -76,7 +80,7 @@ TEST_CASE_METHOD(Rings, "the doorbell rings only for a QP of the caller's contex
   CHECK(cq.next().syndrome == NDV_SUCCESS);
 }
 
-TEST_CASE_METHOD(Rings, "a corrupt entry fails only its QP") {
+TEST_CASE_METHOD(Rings, "a corrupt entry fails only its QP", "[scribble]") {
   WriteEntry entry = transfer.entry();
   ndv_syndrome expected = NDV_LOCAL_QP_OP_ERR;
   SECTION("an unknown opcode") {
@@ -110,12 +114,49 @@ TEST_CASE_METHOD(Rings, "a corrupt entry fails only its QP") {
   check_bystander();
 }
 
-TEST_CASE_METHOD(Rings, "a corrupt record fails only its QP") {
+TEST_CASE_METHOD(Rings, "a corrupt record fails only its QP", "[scribble]") {
   qp.set_record(GENERATE(Session::kQueueDepth + 1, UINT32_MAX));
   REQUIRE(qp.ring() == 0);
   CHECK(session.sees_event(IBV_EVENT_QP_FATAL));
   CHECK(qp.state() == IBV_QPS_ERR);
   CHECK(cq.empty());
+  check_bystander();
+}
+
+TEST_CASE_METHOD(Rings, "scribbling while the device reads harms no other QP", "[scribble]") {
+  const Transfer large(session, 1 << 20);
+  std::minstd_rand seeds(Catch::rngSeed());
+  for (int round = 0; round < 8; round++) {
+    RawCq own_cq(session);
+    RawQp victim(session, own_cq);
+    for (std::uint32_t i = 0; i < Session::kQueueDepth; i++) {
+      victim.post(large.entry());
+    }
+    std::atomic<int> scribbles = 0;
+    const std::jthread scribbler([&, seed = seeds()](const std::stop_token& stop) {
+      for (std::minstd_rand random(seed); !stop.stop_requested(); scribbles++) {
+        const std::span<std::uint8_t> areas[] = {victim.ring_bytes(), victim.ring_bytes(),
+                                                 victim.record_bytes(), own_cq.ring_bytes(),
+                                                 own_cq.record_bytes()};
+        const std::span<std::uint8_t> area = areas[random() % std::size(areas)];
+        area[random() % area.size()] = random();
+        std::this_thread::yield();
+      }
+    });
+    do {
+      REQUIRE(victim.ring() == 0);
+      std::this_thread::yield();
+    } while (scribbles < 20);
+    check_bystander();
+  }
+}
+
+TEST_CASE_METHOD(Rings, "a handle means nothing in another context") {
+  const Session other;
+  const ib_uverbs_destroy_qp request = {0, bystander.handle(), 0};
+  CHECK(
+      other.core_command<ib_uverbs_destroy_qp_resp>(IB_USER_VERBS_CMD_DESTROY_QP, request).run() ==
+      ENOENT);
   check_bystander();
 }
 

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+ndv_add_test(reliability-tests NO_REGISTER LIBS verbs_suite PkgConfig::RDMACM SOURCES
+  activity.cpp call.cpp death.cpp machine.cpp memory.cpp removal.cpp)
+target_compile_definitions(reliability-tests PRIVATE NDV_COMMAND="$<TARGET_FILE:ndv>")
+
+# A removal reaches every process of a fabric, so these have one to themselves.
+ndv_register_test(reliability-embedded COMMAND
+  $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/fabric --
+  $<TARGET_FILE:reliability-tests> LABELS stock)
+ndv_register_test(stress-embedded
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/stress --host embedded 3 LABELS stock)

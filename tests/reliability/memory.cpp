@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Registered memory that is unmapped or inherited, and what a key or a pin gives away.
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "tests/reliability/activity.hpp"
+#include "tests/reliability/machine.hpp"
+#include "tests/verbs/suite.hpp"
+
+namespace ndv::test {
+namespace {
+
+const uint32_t page = getpagesize();
+
+void* map_pages(void* address, size_t length, int flags = 0) {
+  void* pages =
+      mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+  must_hold(pages != MAP_FAILED, "mmap");
+  return pages;
+}
+
+enum class Loss { unmapped, replaced, moved };
+
+// A region of three pages in a process of its own, which loses the middle one.
+struct Unmapping {
+  Unmapping() { join(a, b); }
+
+  void lose_the_page(Loss loss) {
+    there.run([=, address = lost.pointer()] {
+      if (loss == Loss::unmapped) {
+        must_hold(munmap(address, page) == 0, "munmap");
+      } else if (loss == Loss::replaced) {
+        map_pages(address, page, MAP_FIXED);
+      } else {
+        must_hold(mremap(address, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+                         map_pages(nullptr, page)) != MAP_FAILED,
+                  "mremap");
+      }
+      return true;
+    });
+  }
+
+  static Outcome unless_pinned(ibv_wc_status status) {
+    return is_embedded() ? failed(status) : done();
+  }
+
+  Peer peer;
+  Host here;
+  Host there{&peer};
+  Endpoint a{here};
+  Endpoint b{there};
+  Buffer region = there.registered(there.run([] {
+    return Buffer{nullptr, reinterpret_cast<uint64_t>(map_pages(nullptr, size_t{3} * page)),
+                  3 * page};
+  }));
+  Buffer lost = region.slice(page, page);
+  Buffer data = here.random(page);
+};
+
+TEST_CASE_METHOD(Unmapping, "An unmapped page stays pinned or is revoked, and no other page is") {
+  const Loss loss = GENERATE(Loss::unmapped, Loss::replaced, Loss::moved);
+  const auto opcode = GENERATE(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD);
+  CAPTURE(loss, opcode);
+  REQUIRE(a.perform(wr::write(data, lost)) == done());
+  lose_the_page(loss);
+  CHECK(a.perform(wr::write(data, region.first(page))) == done());
+  CHECK(a.perform(wr::write(data, region.from(2 * page))) == done());
+  CHECK(a.perform(wr::any(opcode, data.first(8), lost.first(8))) ==
+        unless_pinned(IBV_WC_REM_ACCESS_ERR));
+  if (loss == Loss::replaced) {
+    CHECK(there.run([word = lost.pointer()] { return *static_cast<uint64_t*>(word); }) == 0);
+  }
+}
+
+TEST_CASE_METHOD(Unmapping, "A window shares the fate of its region's pages") {
+  const Buffer window = b.post_bind(there.create_window(IBV_MW_TYPE_1), lost, remote_access);
+  REQUIRE(b.sent() == done());
+  REQUIRE(a.perform(wr::write(data, window)) == done());
+  lose_the_page(Loss::unmapped);
+  const Buffer copy = here.blank(page);
+  CHECK(a.perform(wr::read(copy, window)) == unless_pinned(IBV_WC_REM_ACCESS_ERR));
+  CHECK((is_embedded() ? copy.is_blank() : same(copy, data)));
+}
+
+TEST_CASE_METHOD(Unmapping, "An unmapped page as a source") {
+  lose_the_page(Loss::unmapped);
+  CHECK(b.perform(wr::write(lost, data)) == unless_pinned(IBV_WC_LOC_PROT_ERR));
+}
+
+TEST_CASE_METHOD(Unmapping, "An unmapped page as a receive buffer") {
+  b.receive(lost);
+  lose_the_page(Loss::unmapped);
+  a.post(wr::send(data));
+  CHECK(b.received() == unless_pinned(IBV_WC_LOC_PROT_ERR));
+}
+
+TEST_CASE_METHOD(Unmapping, "A page that is replaced under traffic gets none of it") {
+  const Activity writing{here, Burst{a, wr::write(data, lost)}};
+  REQUIRE(writing.advances());
+  pause_at_random();
+  lose_the_page(Loss::replaced);
+  CHECK((is_embedded() ? writing.fails() : writing.advances()));
+  CHECK(there.run([start = static_cast<const uint8_t*>(lost.pointer())] {
+    return std::count(start, start + page, 0);
+  }) == page);
+}
+
+TEST_CASE_METHOD(Single, "A child cannot touch its parent's queues") {
+  Peer peer;
+  Host there{&peer};
+  Endpoint a{host};
+  Endpoint b{there};
+  join(a, b);
+  const Buffer target = host.blank(64);
+  const Request request = wr::write(there.random(64), target);
+  const int attempt = GENERATE(0, 1, 2);
+  CAPTURE(attempt);
+  there.run([=, qp = b.qp] {
+    return in_child([&] {
+      Request copy = request;
+      ibv_send_wr* bad = nullptr;
+      ibv_qp_attr broken{};
+      broken.qp_state = IBV_QPS_ERR;
+      return attempt == 0   ? ibv_post_send(qp, copy.prepared(), &bad)
+             : attempt == 1 ? ibv_modify_qp(qp, &broken, IBV_QP_STATE)
+                            : ibv_destroy_qp(qp);
+    });
+  });
+  CHECK((delivers(b, a) && delivers(a, b)));
+  CHECK(target.is_blank());
+}
+
+TEST_CASE("A child of a process with the device open can open it afresh") {
+  Peer peer;
+  const Host parent{&peer};
+  CHECK(peer.run([] {
+    return in_child([] {
+      Host host;
+      Endpoint self{host};
+      join(self, self);
+      return self.perform(wr::write({}, {})) == done() ? 0 : 1;
+    });
+  }) == 0);
+}
+
+TEST_CASE_METHOD(Single, "A key does not tell the next") {
+  constexpr size_t count = 200;
+  const Buffer memory = host.unregistered(64);
+  std::set<uint32_t> steps;
+  std::set<uint8_t> slot_steps;
+  uint32_t last = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t key = host.registered(memory).rkey;
+    steps.insert(key - last);
+    slot_steps.insert((key >> 8) - (last >> 8));
+    last = key;
+  }
+  CHECK(steps.size() > count - 10);
+  CHECK(slot_steps.size() > count / 4);
+}
+
+TEST_CASE_METHOD(Single, "A key of another context is no local key") {
+  Host other;
+  Endpoint self{host};
+  join(self, self);
+  const Buffer target = host.blank(64);
+  CHECK(self.perform(wr::write(other.random(64), target)) == failed(IBV_WC_LOC_PROT_ERR));
+  CHECK(target.is_blank());
+}
+
+TEST_CASE("Only the kernel device needs locked memory, and its refusal names the limit") {
+  Peer peer;
+  Host host{&peer};
+  const Buffer memory = host.unregistered(1 << 20);
+  const int messages = peer.run([] {
+    const rlimit limit{1 << 16, 1 << 16};
+    must_hold(setrlimit(RLIMIT_MEMLOCK, &limit) == 0, "setrlimit");
+    must_hold(is_embedded() || setuid(65534) == 0, "setuid");
+    return dup2(memfd_create("messages", 0), STDERR_FILENO);
+  });
+  CHECK(host.refusal([=, pd = host.pd] {
+    return ibv_reg_mr(pd, memory.pointer(), memory.length, IBV_ACCESS_LOCAL_WRITE);
+  }) == (is_embedded() ? 0 : ENOMEM));
+  const auto text = peer.run([=] {
+    std::array<char, 1024> bytes{};
+    must_hold(pread(messages, bytes.data(), bytes.size() - 1, 0) >= 0, "pread");
+    return bytes;
+  });
+  CAPTURE(text.data());
+  CHECK((std::string{text.data()}.find("RLIMIT_MEMLOCK") == std::string::npos) == is_embedded());
+}
+
+}  // namespace
+}  // namespace ndv::test

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The device goes while processes use it.
+#include <iostream>
+
+#include "tests/reliability/activity.hpp"
+#include "tests/reliability/call.hpp"
+#include "tests/reliability/machine.hpp"
+#include "tests/verbs/suite.hpp"
+
+namespace ndv::test {
+namespace {
+
+// libibverbs reads the variable once, so each user is a new process.
+struct User {
+  explicit User(bool may_destroy = true) : host(prepared(may_destroy)) {}
+
+  Peer* prepared(bool may_destroy) {
+    peer.run([=] {
+      constexpr const char* name = "RDMAV_ALLOW_DISASSOC_DESTROY";
+      return may_destroy ? setenv(name, "1", 1) : unsetenv(name);
+    });
+    return &peer;
+  }
+
+  bool sees_fatal_event() const {
+    // The other user's QP may go first, which is an event too.
+    return eventually([&] { return host.next_event().type == IBV_EVENT_DEVICE_FATAL; });
+  }
+
+  Peer peer;
+  Host host;
+};
+
+void sleep_on(ibv_comp_channel* channel) {
+  ibv_cq* cq = nullptr;
+  void* context = nullptr;
+  must_hold(ibv_get_cq_event(channel, &cq, &context) == 0, "ibv_get_cq_event");
+  ibv_ack_cq_events(cq, 1);
+}
+
+// Users that post, poll, sleep, create and connect all come to an end, and all are told.
+std::chrono::milliseconds remove_under_traffic(Removal way) {
+  CAPTURE(way);
+  Administrator administrator{way};
+  User one;
+  User two;
+  Endpoint a{one.host, {.timeout = 14}};
+  Endpoint b{two.host, {.timeout = 14}};
+  join(a, b);
+  const Buffer near = one.host.random(1 << 16);
+  const Buffer far = two.host.random(1 << 16);
+  ibv_comp_channel* channel = one.host.create_channel();
+  rdma_cm_id* idle = one.peer.run([] { return cm::listen(); });
+  rdma_cm_id* busy = two.peer.run([] { return cm::listen(); });
+  const Activity sleeping{one.host, [=] { sleep_on(channel); }};
+  const Activity writing{one.host, Burst{a, wr::write(near, far)}};
+  const Activity reading{two.host, Burst{b, wr::read(far, near)}};
+  const Activity creating{one.host, [] { churn(); }};
+  const Activity connecting{two.host, [=] { cm::call_self(busy); }};
+  CHECK((writing.advances() && reading.advances() && creating.advances() && connecting.advances()));
+  pause_at_random();
+
+  const auto duration = administrator.remove();
+  CHECK(one.sees_fatal_event());
+  CHECK(two.sees_fatal_event());
+  CHECK(one.peer.run([=] { return cm::next_event(idle); }) == RDMA_CM_EVENT_DEVICE_REMOVAL);
+  CHECK(sleeping.fails());
+  CHECK(writing.fails());
+  CHECK(reading.fails());
+  CHECK(connecting.fails());
+  return duration;
+}
+
+// Returns the longest of them.
+std::chrono::milliseconds remove_repeatedly(size_t rounds) {
+  const std::vector<Removal> ways = ways_to_remove();
+  std::chrono::milliseconds longest{};
+  for (size_t round = 0; round < rounds; ++round) {
+    longest = std::max(longest, remove_under_traffic(ways[round % ways.size()]));
+  }
+  std::cout << rounds << " removals, the longest " << longest.count() << " ms" << std::endl;
+  return longest;
+}
+
+TEST_CASE("Every way of removal ends all that users are doing", "[alone]") {
+  remove_under_traffic(GENERATE(from_range(ways_to_remove())));
+}
+
+TEST_CASE("Removal takes less than two seconds", "[.timed]") {
+  CHECK(remove_repeatedly(6).count() < 2000);
+}
+
+TEST_CASE("Many removals under traffic", "[.removals]") {
+  remove_repeatedly(rounds_or(200));
+}
+
+struct Removable {
+  Administrator administrator{ways_to_remove().front()};
+};
+
+TEST_CASE_METHOD(Removable, "Removal flushes what is outstanding and refuses the rest", "[alone]") {
+  User user;
+  Host& host = user.host;
+  Endpoint a{host};
+  Endpoint b{host};
+  join(a, b);
+  const Buffer buffer = host.random(64);
+  a.post(wr::write(buffer.first(8), buffer.from(8)).id(1));
+  for (uint64_t id = 2; id < 12; ++id) {
+    a.post(wr::send(buffer).id(id));  // waits for a receive that never comes
+    a.receive(buffer, id);
+  }
+  REQUIRE(eventually([&] { return same(buffer.first(8), buffer.slice(8, 8)); }));
+
+  administrator.remove();
+  REQUIRE(user.sees_fatal_event());
+  CHECK(a.sent() == done(1));
+  for (uint64_t id = 2; id < 12; ++id) {
+    CHECK(a.sent() == flushed(id));
+    CHECK(a.received() == flushed(id));
+  }
+  CHECK((a.sends_nothing() && a.receives_nothing()));
+  CHECK(a.try_post(wr::send(buffer)) == EIO);
+  CHECK(a.try_receive(buffer) == EIO);
+  CHECK(a.try_move(IBV_QPS_ERR) == EIO);
+  CHECK(host.refusal([context = host.context] { return ibv_alloc_pd(context); }) == EIO);
+  CHECK(host.refusal([context = host.context] {
+    return ibv_create_cq(context, 1, nullptr, nullptr, 0);
+  }) == EIO);
+}
+
+TEST_CASE_METHOD(Removable, "Destroying after removal succeeds if it is allowed", "[alone]") {
+  const bool may_destroy = GENERATE(false, true);
+  User user{may_destroy};
+  Host& host = user.host;
+  ibv_srq* srq = host.create_srq(4);
+  const Endpoint endpoint{host, {.srq = srq}};
+  const void* const objects[] = {
+      host.create_window(IBV_MW_TYPE_1),
+      host.create_ah(route(device().ipv4_gid_index, device().gid(device().ipv4_gid_index))),
+      host.blank(64).mr,
+      endpoint.qp,
+      srq,
+      endpoint.send_cq,
+      host.create_pd()};
+  administrator.remove();
+  REQUIRE(user.sees_fatal_event());
+  // Linux itself lets a process destroy what a removed device has left, allowed or not.
+  const bool refused = !may_destroy && is_embedded();
+  for (const void* const& object : objects) {
+    CAPTURE(may_destroy, &object - objects);
+    CHECK(host.destroy(object) == (refused ? EIO : 0));
+  }
+  if (refused) {
+    user.peer.kill();
+  }
+}
+
+TEST_CASE("Removal does not wait for a stopped user, and the device works again", "[alone]") {
+  User user;
+  Endpoint self{user.host};
+  join(self, self);
+  const Buffer buffer = user.host.random(1 << 16);
+  const Activity writing{user.host, Burst{self, wr::write(buffer.first(999), buffer.from(999))}};
+  rdma_cm_id* listener = user.peer.run([] { return cm::listen(); });
+  REQUIRE(writing.advances());
+  {
+    const Stopped stopped{user.peer};
+    Administrator{ways_to_remove().back()}.remove();
+  }
+  CHECK(user.sees_fatal_event());
+  CHECK(user.peer.run([=] { return cm::next_event(listener); }) == RDMA_CM_EVENT_DEVICE_REMOVAL);
+  CHECK(writing.fails());
+
+  User next;
+  Endpoint fresh{next.host};
+  join(fresh, fresh);
+  CHECK(delivers(fresh, fresh));
+}
+
+}  // namespace
+}  // namespace ndv::test
