@@ -156,6 +156,18 @@ TEST_CASE_METHOD(Removable, "Destroying after removal succeeds if it is allowed"
   }
 }
 
+TEST_CASE_METHOD(Removable, "A request that nobody had taken goes with the device", "[alone]") {
+  User user;
+  rdma_cm_id* listener = user.peer.run([] { return cm::listen(); });
+  REQUIRE(user.peer.run([=] {
+    cm::dial(rdma_get_src_port(listener));
+    return readable(listener->channel->fd, patience);
+  }));
+  administrator.remove();
+  REQUIRE(user.sees_fatal_event());
+  CHECK(user.peer.run([=] { return cm::next_event(listener); }) == RDMA_CM_EVENT_DEVICE_REMOVAL);
+}
+
 TEST_CASE("Removal does not wait for a stopped user, and the device works again", "[alone]") {
   User user;
   Endpoint self{user.host};
