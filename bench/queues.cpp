@@ -2,7 +2,7 @@
 // What connected QPs cost. Two processes connect COUNT of them, and the first prints one figure.
 //
 //   queues latency COUNT   microseconds for an 8-byte send on one of them
-//   queues memory COUNT    KiB for each, with rings of 16 entries that are never touched
+//   queues memory COUNT    KiB for each, beyond the one page that its rings take
 //   queues idle COUNT      percent of a processor, while they are idle after some traffic
 #include <infiniband/verbs.h>
 #include <sys/socket.h>
@@ -147,7 +147,7 @@ double measure(const std::string& what, int count, bool leads, int socket) {
     side.add_qp();
   }
   if (what == "memory") {
-    return (resident_kib() - empty) / count;
+    return (resident_kib() - empty) / count - getpagesize() / 1024.0;
   }
   if (what == "latency") {
     return side.ping_pong(leads, 200'000);

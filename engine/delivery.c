@@ -72,7 +72,7 @@ static bool is_well_formed(const struct ndv_frame *frame)
 	for (u32 i = 0; i < frame->payload.count; i++)
 		carried += frame->payload.spans[i].length;
 	return header->op <= NDV_FRAME_ATOMIC_DATA && header->length <= NDV_MAX_MESSAGE &&
-	       carried == (header->op == NDV_FRAME_READ ? 0 : header->length);
+	       carried == ndv_frame_payload_size(header);
 }
 
 void ndv_receive(struct ndv_device *device, struct ndv_link *link, const struct ndv_frame *frame)

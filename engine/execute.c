@@ -91,6 +91,25 @@ static enum ndv_outcome execute_datagram(struct ndv_execution *execution)
 	return scatter(execution, &request->payload, request->header.length);
 }
 
+static enum ndv_outcome fetch(struct ndv_execution *execution)
+{
+	const u32 length = execution->request->header.length;
+	struct ndv_qp *qp = execution->qp;
+	struct ndv_span spans[NDV_MAX_SGE];
+	struct ndv_payload sink = { spans, 0 };
+	bool fetched;
+
+	if (!ndv_payload_resolve(recv_pd(qp), ndv_recv_list(&qp->responder.recv),
+				 qp->responder.offset, length, NDV_ACCESS_LOCAL_WRITE, &sink))
+		return bad_recv_key(execution);
+	fetched = qp->link->ops->fetch(qp->link, execution->request, &sink);
+	ndv_payload_release(qp->device, &sink);
+	if (!fetched)
+		return refuse(execution, NDV_UNFETCHED, "a send's payload cannot be fetched");
+	qp->responder.offset += length;
+	return NDV_DONE;
+}
+
 /* Where the link tells the whole length, a message that cannot land is refused at its start. */
 static enum ndv_outcome execute_send(struct ndv_execution *execution)
 {
@@ -103,6 +122,8 @@ static enum ndv_outcome execute_send(struct ndv_execution *execution)
 
 	if (outcome != NDV_DONE)
 		return outcome;
+	if (ndv_unlikely(header->flags & NDV_FRAME_BY_REFERENCE))
+		return fetch(execution);
 	if (invalidates) {
 		execution->reason = ndv_mw_invalidate(execution->qp, header->imm, true);
 		if (execution->reason)

@@ -10,6 +10,7 @@
 enum ndv_outcome {
 	NDV_DONE,
 	NDV_NOT_READY, /* no receive is posted */
+	NDV_UNFETCHED, /* this one may have changed the receive's memory */
 	NDV_INVALID,
 	NDV_FORBIDDEN, /* by the remote key */
 	NDV_RECV_TOO_SHORT,

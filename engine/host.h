@@ -80,7 +80,7 @@ struct ndv_region_view {
 	const struct ndv_memory *memory;
 };
 
-/* Likewise an RC QP that has accepted a request from its peer. */
+/* Likewise an RC QP. It grants access only once it has accepted a request from its peer. */
 struct ndv_qp_view {
 	u32 qpn;
 	u32 peer_qpn;

@@ -33,6 +33,8 @@ enum ndv_frame_flag {
 	NDV_FRAME_WANTS_ACK = 1 << 5,
 	/* The link has placed this write already; only its immediate data travels. */
 	NDV_FRAME_PLACED = 1 << 6,
+	/* The payload of this send stays at the local key and address that the header names. */
+	NDV_FRAME_BY_REFERENCE = 1 << 7,
 };
 
 /* The syndrome of an answer, as in the acknowledgement header. */
@@ -93,6 +95,14 @@ struct ndv_frame {
 		*path; /* as the sender sees it; on receipt, for datagrams and wires */
 };
 
+/* How many bytes travel with a frame. */
+static inline u32 ndv_frame_payload_size(const struct ndv_frame_header *header)
+{
+	return header->op == NDV_FRAME_READ || (header->flags & NDV_FRAME_BY_REFERENCE) ?
+		       0 :
+		       header->length;
+}
+
 enum ndv_link_verdict {
 	NDV_LINK_TAKEN, /* sent, or lost for good */
 	NDV_LINK_FULL,	/* the link will have ndv_qp_work() called for src_qpn when there is room */
@@ -119,6 +129,14 @@ struct ndv_link_ops {
 	 * of the QP's requests is in flight. On false the request is sent in the usual way.
 	 */
 	bool (*place)(struct ndv_link *link, const struct ndv_frame *frame);
+	/* Optional, both or neither. As send(): can the peer fetch from this device's regions? */
+	bool (*can_refer)(struct ndv_link *link, u32 dest_qpn);
+	/*
+	 * Copies the payload of a frame by reference into @sink, last byte last, if its sender
+	 * still exposes its QP and the region. On false the frame counts as lost.
+	 */
+	bool (*fetch)(struct ndv_link *link, const struct ndv_frame *frame,
+		      const struct ndv_payload *sink);
 	/* Optional; as send(). A link may hold back a connected QP's frames until this call. */
 	void (*flush)(struct ndv_link *link);
 };

@@ -41,8 +41,7 @@ static void open_region(struct ndv_mr *mr, const struct ndv_mr_attr *attr)
 	mr->memory = attr->memory;
 	ndv_atomic_add(&attr->pd->users, 1);
 	ndv_table_publish(&device->keys, ndv_key_slot(view.key), mr);
-	if (device->ops->exposure && (view.access & NDV_ACCESS_REMOTE) &&
-	    !ndv_memory_is_revoked(&mr->memory, 0, view.length))
+	if (device->ops->exposure && !ndv_memory_is_revoked(&mr->memory, 0, view.length))
 		device->ops->exposure->expose_region(device->host, &view);
 }
 
@@ -50,7 +49,7 @@ static void conceal_region(const struct ndv_mr *mr)
 {
 	struct ndv_device *device = mr->key.pd->context->device;
 
-	if (device->ops->exposure && (mr->key.access & NDV_ACCESS_REMOTE)) {
+	if (device->ops->exposure) {
 		device->ops->exposure->conceal_region(device->host, mr->key.value);
 		ndv_quiesce(device);
 	}

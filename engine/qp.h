@@ -38,6 +38,7 @@ struct ndv_qp {
 	u32 mtu_shift;
 	bool last_wqe_reported;
 	bool draining;
+	bool refers; /* it has sent a frame by reference */
 	bool paused; /* the host's timer is set for a busy link, not for the requester's deadline */
 	struct ndv_link *link;	 /* of a connected QP; NULL while its peer is out of reach */
 	struct ndv_qp_attr attr; /* but for the state and the PSNs, which move */

@@ -41,7 +41,7 @@ bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct
 /* Only a requester that waits for answers knows when a direct access would be in order. */
 static bool may_be_exposed(const struct ndv_qp *qp)
 {
-	return qp->device->ops->exposure && qp->responder.established &&
+	return qp->device->ops->exposure && (qp->responder.established || qp->refers) &&
 	       qp->transport == NDV_QPT_RC;
 }
 
@@ -52,6 +52,8 @@ void ndv_qp_update_exposure(const struct ndv_qp *qp)
 
 	if (!may_be_exposed(qp))
 		return;
+	if (!qp->responder.established)
+		view.access = 0;
 	if (!qp->attr.max_dest_rd_atomic)
 		view.access &= ~(u32)NDV_ACCESS_REMOTE_READ;
 	if (qp->state == NDV_QPS_RESET || qp->state == NDV_QPS_ERR)
@@ -171,6 +173,7 @@ void ndv_qp_reset(struct ndv_qp *qp)
 	qp->link = NULL;
 	qp->last_wqe_reported = false;
 	qp->paused = false;
+	qp->refers = false;
 	ndv_qp_forget_failure(qp);
 	ndv_unlock(&qp->lock);
 }

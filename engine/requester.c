@@ -413,6 +413,43 @@ static bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
 	return delay;
 }
 
+/* A retry sends the bytes themselves, in case the peer could not fetch them. */
+static bool wants_referring(const struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+
+	return wqe->length - req->offset >= WORTH_WAITING && wqe->frame_op == NDV_FRAME_SEND &&
+	       wqe->list.count == 1 && qp->transport == NDV_QPT_RC && !req->retries &&
+	       qp->attr.timeout && qp->attr.retry_cnt &&
+	       !(wqe->last_flags & NDV_FRAME_INVALIDATE) && link && link->ops &&
+	       link->ops->can_refer && !ndv_tap_of(qp) &&
+	       link->ops->can_refer(link, qp->attr.dest_qpn);
+}
+
+/* The responder copies once, from this region to its receive, and fails if the key has gone. */
+static u32 send_reference(struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe_data_seg *seg = req->wqe.list.segs;
+	const u32 length = ndv_min(req->wqe.length - req->offset, link->max_read);
+	struct ndv_frame frame = { header_for(qp, length), { NULL, 0 }, &qp->attr.path };
+
+	if (!window_is_open(qp, link))
+		return STALLED;
+	if (!allows_whole(qp))
+		return refuse_local_key(qp);
+	if (!qp->refers) {
+		qp->refers = true;
+		ndv_qp_update_exposure(qp);
+	}
+	frame.header.flags |= NDV_FRAME_BY_REFERENCE | NDV_FRAME_WANTS_ACK;
+	frame.header.key = ndv_from_be32(seg->lkey);
+	frame.header.address = ndv_from_be64(seg->addr) + req->offset;
+	return transmit(qp, link, &frame, frame.header.flags & NDV_FRAME_LAST) ? ndv_frame_cost(0) :
+										 STALLED;
+}
+
 static u32 step(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -434,7 +471,9 @@ static u32 step(struct ndv_qp *qp)
 			return STALLED;
 		start_flight(qp, false);
 	}
-	return qp->transport == NDV_QPT_UD ? send_datagram(qp) : send_connected(qp, link);
+	if (qp->transport == NDV_QPT_UD)
+		return send_datagram(qp);
+	return wants_referring(qp, link) ? send_reference(qp, link) : send_connected(qp, link);
 }
 
 void ndv_requester_run(struct ndv_qp *qp)

@@ -70,6 +70,9 @@ static void handle_refusal(const struct ndv_execution *execution, enum ndv_outco
 		/* An unreliable transport loses the message and says nothing. */
 		qp->responder.in_message = false;
 		drop(qp, NDV_COUNT_DROPPED_FRAMES, execution->reason);
+	} else if (outcome == NDV_UNFETCHED) {
+		drop(qp, NDV_COUNT_DROPPED_FRAMES, execution->reason);
+		send_nak(qp, NDV_NAK_SEQUENCE);
 	} else if (outcome == NDV_NOT_READY) {
 		drop(qp, NDV_COUNT_RNR_NAKS, execution->reason);
 		send_nak(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
@@ -173,11 +176,15 @@ static bool admit(struct ndv_execution *execution)
 }
 
 /* The flags that an operation may have on the QP's transport; 0 if it lacks the operation. */
-static u8 allowed_flags(const struct ndv_qp *qp, u8 op)
+static u8 allowed_flags(const struct ndv_qp *qp, u8 op, u8 flags)
 {
 	const u8 common = WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK;
 	const bool reliable = qp->transport == NDV_QPT_RC;
 
+	if (op == NDV_FRAME_SEND && reliable && (flags & NDV_FRAME_BY_REFERENCE))
+		return qp->link->ops && qp->link->ops->fetch ?
+			       common | NDV_FRAME_IMM | NDV_FRAME_BY_REFERENCE :
+			       0;
 	if (op == NDV_FRAME_SEND)
 		return common | NDV_FRAME_IMM | (reliable ? NDV_FRAME_INVALIDATE : 0);
 	if (op == NDV_FRAME_WRITE && qp->transport != NDV_QPT_UD)
@@ -191,7 +198,7 @@ static const char *check_shape(const struct ndv_qp *qp, const struct ndv_frame *
 	const struct ndv_responder *resp = &qp->responder;
 	const bool first = header->flags & NDV_FRAME_FIRST;
 
-	if (header->flags & ~allowed_flags(qp, header->op))
+	if (header->flags & ~allowed_flags(qp, header->op, header->flags))
 		return "the transport lacks this operation";
 	if (first == resp->in_message || (!first && header->op != resp->op))
 		return "a frame does not continue the message before it";
@@ -202,8 +209,7 @@ static const char *check_shape(const struct ndv_qp *qp, const struct ndv_frame *
 	    (!ndv_is_whole_mtus(qp, header->length) ||
 	     (header->flags & (NDV_FRAME_IMM | NDV_FRAME_INVALIDATE))))
 		return "a frame within a message is not a whole number of path MTUs";
-	if (qp->link && header->op != NDV_FRAME_READ &&
-	    header->length > ndv_max_payload(qp, qp->link))
+	if (qp->link && ndv_frame_payload_size(header) > ndv_max_payload(qp, qp->link))
 		return "a frame is longer than the path allows";
 	if (ndv_op_is_atomic(header->op) && header->length)
 		return "an atomic has a payload";

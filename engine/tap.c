@@ -39,7 +39,8 @@ bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct
 		memcpy(path.dgid, qp->attr.path.sgid, NDV_GID_SIZE);
 		seen.path = &path;
 	}
-	if (link != &qp->device->loopback && seen.path)
+	if (link != &qp->device->loopback && seen.path &&
+	    !(frame->header.flags & NDV_FRAME_BY_REFERENCE))
 		tap->observe(qp->device->host, &seen, 1U << qp->mtu_shift, true);
 	return true;
 }

@@ -5,3 +5,4 @@ add_library(ndv_device STATIC
   shared_link.cpp sleeper.cpp support.cpp switchboard.cpp
   ../wire/receiver.cpp ../wire/sender.cpp ../wire/steering.cpp ../wire/wire.cpp)
 target_link_libraries(ndv_device PUBLIC ndv_engine ndv_fabric Threads::Threads)
+target_compile_options(ndv_device PRIVATE ${NDV_PREFETCH_OPTION})

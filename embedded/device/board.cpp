@@ -10,7 +10,7 @@ namespace {
 
 static_assert(fabric::kBlocks * NDV_QPN_BLOCK == NDV_QPN_MASK + 1);
 
-// A QP is one word, so that it changes in one step. With no access it is as good as concealed.
+// A QP is one word, so that it changes in one step.
 constexpr int kQpAccessShift = 24;
 constexpr int kQpPdShift = 32;
 constexpr u32 kPlacingAccess = NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ;
@@ -31,16 +31,19 @@ void* random_address() {
 }  // namespace
 
 std::optional<u64> find_exposed(const BoardLayout& board, const ndv_frame_header& request) {
-  const u32 needed =
-      request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
+  u32 needed = request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
+  if (request.op == NDV_FRAME_SEND) {
+    needed = 0;
+  }
   const u64* word = qp_word(board, request.dest_qpn);
   const u64 qp = word != nullptr ? ndv_load_acquire(word) : 0;
-  if ((qp >> kQpAccessShift & needed) == 0 || (qp & NDV_QPN_MASK) != request.src_qpn) {
+  if (qp == 0 || (qp >> kQpAccessShift & needed) != needed ||
+      (qp & NDV_QPN_MASK) != request.src_qpn) {
     return std::nullopt;
   }
   const ExposedRegion& region = board.regions[ndv_key_slot(request.key)];
   if (request.key == 0 || ndv_load_acquire(&region.key) != request.key ||
-      region.pd != qp >> kQpPdShift || (region.access & needed) == 0) {
+      region.pd != qp >> kQpPdShift || (region.access & needed) != needed) {
     return std::nullopt;
   }
   const u64 offset = request.address - region.iova;
@@ -68,9 +71,6 @@ void Board::add_block(u32 block) {
 }
 
 void Board::expose(const ndv_region_view& region) {
-  if ((region.access & kPlacingAccess) == 0) {
-    return;
-  }
   ExposedRegion& entry = layout().regions[ndv_key_slot(region.key)];
   entry.pd = region.pd;
   entry.access = region.access;

@@ -40,7 +40,8 @@ struct BoardLayout {
   std::array<ExposedRegion, NDV_KEY_SLOTS> regions;
 };
 
-// The address in the board's owner at which a write or read starts, if all of it is allowed.
+// The address in the board's owner at which a write or read starts, if all of it is allowed. For a
+// send, whose dest_qpn is then the sender's QP, it is that of the payload.
 std::optional<u64> find_exposed(const BoardLayout& board, const ndv_frame_header& request);
 
 // The owner's side.
@@ -51,6 +52,7 @@ class Board {
 
   int file() const { return file_.get(); }
 
+  const BoardLayout& view() const { return *memory_.as<BoardLayout>(); }
   void set_attention(u64 value) { ndv_store(&layout().attention, value); }
 
   void add_block(u32 block);

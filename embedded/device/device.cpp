@@ -76,7 +76,7 @@ class Device::Host {
   device::Board board{capture ? capture->id() : 0};
   device::Sleeper sleeper;
   device::Switchboard switchboard{membership, board, sleeper};
-  device::SharedLink link{switchboard};
+  device::SharedLink link{switchboard, board};
   device::Progress progress{board, sleeper, switchboard, link};
   std::unique_ptr<ndv_device, void (*)(ndv_device*)> engine{nullptr, ndv_device_destroy};
   std::unique_ptr<wire::Wire> wire;

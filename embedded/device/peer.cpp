@@ -45,8 +45,8 @@ void Peer::attach(Incoming& incoming, u32 bulk_size, bool may_place) {
   attention_ = &board_.as<BoardLayout>()->attention;
   incoming_ = std::move(incoming.socket);
   if (may_place && live_) {
-    placer_.start(fabric::peer_pid(incoming_.get()), board_.as<BoardLayout>(),
-                  &reader_.layout()->accessing);
+    placer_.start(fabric::peer_pid(incoming_.get()), board_.as<BoardLayout>(), reader_.layout(),
+                  writer_.layout());
   }
 }
 
@@ -80,6 +80,7 @@ bool Peer::retire() {
     return false;
   }
   reader_.detach();
+  offers_seen_ = 0;
   end_reading();
   writer_ = RingWriter();
   attention_ = nullptr;
@@ -247,6 +248,10 @@ unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
       fail();
       break;
     }
+    if (count + 1 < kFramesPerTurn && arrival.frame.header.length <= kLineSize &&
+        reader_.is_followed_by_like(arrival.frame.header)) {
+      arrival.frame.header.flags &= ~NDV_FRAME_WANTS_ACK;
+    }
     if (ndv_link* way = (arrival.slot.flags & kFromWire) != 0 ? wire : link) {
       ndv_receive(device, way, &arrival.frame);
     }
@@ -258,6 +263,28 @@ unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
     notify();
   }
   return count;
+}
+
+// With the right to read, so that no later frame of the peer overtakes the write.
+void Peer::assist(const BoardLayout& own) {
+  if (try_begin_reading()) {
+    offers_seen_.store(reader_.offers(), std::memory_order_relaxed);
+    placer_.assist(own);
+    end_reading();
+  }
+}
+
+bool Peer::can_fetch() {
+  const std::lock_guard guard(lock_);
+  return live_ && ndv_load(&writer_.layout()->fetches) != 0;
+}
+
+bool Peer::place(const ndv_frame& frame) {
+  if (Placer::is_worth_sharing(frame) && can_fetch()) {
+    const std::lock_guard guard(lock_);
+    notify();
+  }
+  return placer_.place(frame);
 }
 
 std::optional<u32> Peer::access_in_progress() {
@@ -275,6 +302,7 @@ std::optional<u32> Peer::access_in_progress() {
 void Peer::quiesce() {
   using std::chrono::microseconds;
   const Uncancellable uncancellable;
+  placer_.await_assist();
   const auto access = access_in_progress();
   for (microseconds pause(10); access && access_in_progress() == access;) {
     std::this_thread::sleep_for(pause);

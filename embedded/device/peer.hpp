@@ -69,6 +69,15 @@ class alignas(kWriterSpacing) Peer {
   // Hands frames to the engine, unless another thread is doing so. Returns how many.
   unsigned receive(ndv_device* device, ndv_link* link, ndv_link* wire);
 
+  bool has_offer() const {
+    return reader_.offers() != offers_seen_.load(std::memory_order_relaxed);
+  }
+  // Takes the peer's offer, unless another thread is reading.
+  void assist(const BoardLayout& own);
+  // Whether the peer can read this process's memory.
+  bool can_fetch();
+  bool place(const ndv_frame& frame);
+
   Placer& placer() { return placer_; }
   // Waits for the peer to leave this process's memory, or to die.
   void quiesce();
@@ -89,6 +98,7 @@ class alignas(kWriterSpacing) Peer {
 
   // Read by every poll.
   RingReader reader_;
+  std::atomic<u32> offers_seen_ = 0;
   std::atomic<bool> reading_ = false;
   std::atomic<bool> has_waiters_ = false;
   std::atomic<bool> unconfirmed_ = false;  // the peer may not have taken all that was sent

@@ -1,16 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/device/placer.hpp"
 
-#include <sys/uio.h>
-
 #include <algorithm>
-#include <mutex>
 
 namespace ndv::device {
 namespace {
 
+constexpr u32 kShortestShared = 64 * 1024;
+// A reader that has taken its half and is then stopped does not hold the writer for longer.
+constexpr u64 kLongestWaitNanoseconds = 10'000'000;
+constexpr u64 kSpinNanoseconds = 200'000;
+
 iovec vector_at(u64 address, size_t length) {
   return {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), length};
+}
+
+u64 address_of(const iovec& vector) {
+  return reinterpret_cast<uintptr_t>(vector.iov_base);
 }
 
 iovec vector_of(const ndv_span& span) {
@@ -20,64 +26,195 @@ iovec vector_of(const ndv_span& span) {
   return {ndv_memory_map(span.memory, span.offset), span.length};
 }
 
+struct Vectors : std::array<iovec, NDV_MAX_SGE> {
+  std::span<const iovec> of(const ndv_payload& payload) {
+    return {begin(),
+            std::transform(payload.spans, payload.spans + payload.count, begin(), vector_of)};
+  }
+};
+
 // The bytes of a range that lie in its last aligned word.
 u32 tail_length(u64 address, u32 length) {
   return std::min(length, static_cast<u32>((address + length - 1) % sizeof(u64)) + 1);
 }
 
+void store_tail(u8* end, u64 bytes, u32 length) {
+  if (length == sizeof(u64)) {
+    ndv_store_release(reinterpret_cast<u64*>(end - length), bytes);
+    return;
+  }
+  for (u32 i = 0; i < length; ++i) {
+    ndv_store_release(end - length + i, reinterpret_cast<const u8*>(&bytes)[i]);
+  }
+}
+
+bool advance(Share& share, u32 from, u32 to) {
+  return ndv_compare_exchange(&share.state, from, to) == from;
+}
+
+bool is_with_reader(u32 state) {
+  return state == Share::kTaken || state == Share::kWriterDone;
+}
+
 }  // namespace
 
-void Placer::start(pid_t pid, const BoardLayout* board, u32* accessing) {
-  const std::lock_guard guard(lock_);
+void Placer::start(pid_t pid, const BoardLayout* board, RingLayout* incoming,
+                   RingLayout* outgoing) {
+  const std::scoped_lock guard(lock_, assisting_);
   pid_ = pid;
   board_ = board;
-  accessing_ = accessing;
+  incoming_ = incoming;
+  outgoing_ = outgoing;
   usable_ = pid > 0;
+  ndv_store(&incoming_->fetches,
+            is_usable() && transfer(Direction::kFromPeer, {}, 0, 0, 0) ? 1U : 0U);
 }
 
 void Placer::stop() {
   usable_ = false;
-  const std::lock_guard guard(lock_);
+  const std::scoped_lock guard(lock_, assisting_);
 }
 
-bool Placer::place(const ndv_frame& frame) {
+template <typename Action>
+bool Placer::access(const ndv_frame_header& request, Action action) {
   const std::lock_guard guard(lock_);
-  if (!is_usable() || frame.payload.count > NDV_MAX_SGE) {
+  if (!is_usable()) {
     return false;
   }
   // Pairs with the barrier in quiesce(): the peer sees this access, or this sees its concealment.
-  ndv_store(accessing_, ++accesses_);
+  ndv_store(&incoming_->accessing, ++accesses_);
   ndv_full_barrier();
-  const auto address = find_exposed(*board_, frame.header);
-  const bool placed = address && transfer(frame, *address);
-  ndv_store_release(accessing_, ++accesses_);
-  return placed;
+  const auto address = find_exposed(*board_, request);
+  const bool done = address && action(*address);
+  ndv_store_release(&incoming_->accessing, ++accesses_);
+  return done;
+}
+
+bool Placer::is_worth_sharing(const ndv_frame& frame) {
+  return frame.header.length >= kShortestShared && frame.header.op == NDV_FRAME_WRITE &&
+         frame.payload.count == 1;
+}
+
+bool Placer::place(const ndv_frame& frame) {
+  return frame.payload.count <= NDV_MAX_SGE && access(frame.header, [&](u64 address) {
+           const u32 length = frame.header.length;
+           Vectors vectors;
+           const std::span<const iovec> local = vectors.of(frame.payload);
+           if (frame.header.op == NDV_FRAME_READ) {
+             return transfer(Direction::kFromPeer, local, address, length, 0);
+           }
+           if (is_worth_sharing(frame) && ndv_load(&outgoing_->fetches) != 0 &&
+               !is_with_reader(ndv_load_acquire(&outgoing_->share.state))) {
+             return write_together(frame, local[0], address);
+           }
+           return transfer(Direction::kToPeer, local, address, length,
+                           tail_length(address, length));
+         });
+}
+
+bool Placer::fetch(const ndv_frame& frame, const ndv_payload& sink) {
+  ndv_frame_header request = frame.header;
+  std::swap(request.src_qpn, request.dest_qpn);
+  return sink.count != 0 && access(request, [&](u64 address) {
+           Vectors vectors;
+           const std::span<const iovec> local = vectors.of(sink);
+           return transfer(Direction::kFromPeer, local, address, request.length,
+                           tail_length(address_of(local.back()), local.back().iov_len));
+         });
 }
 
 // The kernel takes the remote ranges in order and stops at the first that is not mapped. So the
 // guard, which goes first, fails the call if the process id has come to mean another program, and
-// the tail of a write, in a range of its own, lands last.
-bool Placer::transfer(const ndv_frame& frame, u64 address) {
+// the tail, in a range of its own, lands last.
+bool Placer::transfer(Direction direction, std::span<const iovec> local, u64 address, u32 length,
+                      u32 tail) {
   u8 guard_byte = 0;
-  std::array<iovec, 1 + NDV_MAX_SGE> local;
-  local[0] = {&guard_byte, 1};
-  std::transform(frame.payload.spans, frame.payload.spans + frame.payload.count, &local[1],
-                 vector_of);
+  std::array<iovec, 1 + NDV_MAX_SGE> guarded;
+  guarded[0] = {&guard_byte, 1};
+  std::ranges::copy(local, &guarded[1]);
+  const std::array remote{vector_at(board_->guard, 1), vector_at(address, length - tail),
+                          vector_at(address + length - tail, tail)};
 
-  const bool is_read = frame.header.op == NDV_FRAME_READ;
-  const u32 length = frame.header.length;
-  const u32 body = is_read ? length : length - tail_length(address, length);
-  const std::array remote{vector_at(board_->guard, 1), vector_at(address, body),
-                          vector_at(address + body, length - body)};
-
-  const auto call = is_read ? ::process_vm_readv : ::process_vm_writev;
+  const auto call = direction == Direction::kToPeer ? ::process_vm_writev : ::process_vm_readv;
   const ssize_t moved =
-      call(pid_, local.data(), 1 + frame.payload.count, remote.data(), remote.size(), 0);
+      call(pid_, guarded.data(), 1 + local.size(), remote.data(), remote.size(), 0);
   if (moved <= 0) {
     usable_ = false;
+    ndv_store(&incoming_->fetches, 0U);
     debug("cannot reach a peer's memory directly; using the rings");
   }
   return moved == static_cast<ssize_t>(length) + 1;
+}
+
+// Each processor keeps to its half, which then stays in its own cache.
+bool Placer::write_together(const ndv_frame& frame, iovec source, u64 address) {
+  const u32 length = frame.header.length;
+  const u32 own = length / 2 / kLineSize * kLineSize;
+  const u32 tail = tail_length(address, length);
+  const auto write_part = [&](u32 from, u32 to, u32 last) {
+    const iovec part = vector_at(address_of(source) + from, to - from);
+    return transfer(Direction::kToPeer, {&part, 1}, address + from, to - from, last);
+  };
+  Share& share = outgoing_->share;
+  share.source = address_of(source) + own;
+  share.write = frame.header;
+  share.write.address += own;
+  share.write.length = share.write.total = length - own;
+  std::memcpy(&share.tail, static_cast<const u8*>(source.iov_base) + length - tail, tail);
+  ndv_store_release(&share.state, u32{Share::kOffered});
+  ndv_store_release(&share.offers, ndv_load(&share.offers) + 1);
+
+  const bool wrote = write_part(0, own, 0);
+  if (advance(share, Share::kOffered, Share::kWithdrawn)) {
+    return wrote && write_part(own, length, tail);
+  }
+  if (wrote) {
+    advance(share, Share::kTaken, Share::kWriterDone);
+  }
+  const u32 state = await_reader(share);
+  if (!wrote || is_with_reader(state)) {
+    return false;
+  }
+  if (state == Share::kReaderDone) {
+    return write_part(length - tail, length, 0);
+  }
+  return state == Share::kComplete || write_part(own, length, tail);
+}
+
+// If this gives up, the write goes through the ring, which the reader reads only after its half.
+u32 Placer::await_reader(Share& share) const {
+  u32 state = 0;
+  for (const u64 start = now(); is_with_reader(state = ndv_load_acquire(&share.state));) {
+    const u64 waited = now() - start;
+    if (waited > kLongestWaitNanoseconds || !is_usable()) {
+      break;
+    }
+    if (waited > kSpinNanoseconds) {
+      ndv_yield();
+    }
+  }
+  return state;
+}
+
+void Placer::assist(const BoardLayout& own) {
+  const std::lock_guard guard(assisting_);
+  if (!is_usable() || !advance(incoming_->share, Share::kOffered, Share::kTaken)) {
+    return;
+  }
+  Share& share = incoming_->share;
+  ndv_frame_header write = share.write;
+  write.op = NDV_FRAME_WRITE;
+  const u64 tail_bytes = share.tail;
+  ndv_compiler_barrier();
+  const auto address = write.length != 0 ? find_exposed(own, write) : std::nullopt;
+  const u32 tail = tail_length(address.value_or(0), write.length);
+  const iovec body = vector_at(address.value_or(0), write.length - tail);
+  if (!address || !transfer(Direction::kFromPeer, {&body, 1}, share.source, body.iov_len, 0)) {
+    ndv_store_release(&share.state, u32{Share::kFailed});
+  } else if (!advance(share, Share::kTaken, Share::kReaderDone)) {
+    store_tail(static_cast<u8*>(body.iov_base) + write.length, tail_bytes, tail);
+    ndv_store_release(&share.state, u32{Share::kComplete});
+  }
 }
 
 }  // namespace ndv::device

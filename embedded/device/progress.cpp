@@ -122,9 +122,11 @@ int Progress::help(bool roused) {
   if (watch_ == Watch::kLastTick && !roused) {
     watch_ = Watch::kNone;
   }
-  if (work() != 0) {
-    return 0;
-  }
+  do {
+    if (work() != 0) {
+      return 0;
+    }
+  } while (link_.expects_offer());
   {
     const std::lock_guard guard(mode_lock_);
     ask_for_nudges();

@@ -24,7 +24,15 @@ class Progress {
   void stop();
 
   // From the application's threads.
-  void posted() { credit(link_.serve(device_)); }
+  // Looking at the rings costs a cache miss while answers stream in, so not every post does.
+  void posted() {
+    constexpr unsigned kPostsPerLook = 16;
+    const unsigned posts = posts_.load(std::memory_order_relaxed) + 1;
+    posts_.store(posts, std::memory_order_relaxed);
+    if (posts % kPostsPerLook == 0) {
+      credit(link_.serve(device_));
+    }
+  }
   void poll();
   void armed();
 
@@ -55,6 +63,7 @@ class Progress {
   ndv_device* device_ = nullptr;
   wire::Wire* wire_ = nullptr;
   std::atomic<u64> polled_ = 0;  // the work that the application has done
+  std::atomic<unsigned> posts_ = 0;
   Agenda agenda_;
 
   Lock mode_lock_;

@@ -14,6 +14,8 @@ namespace {
 static_assert(sizeof(ndv_path) <= kLineSize);
 static_assert(std::has_unique_object_representations_v<ndv_path>);
 
+constexpr u32 kSlotsFetchedAhead = 4;
+
 u32 stamp_for(u64 position) {
   return static_cast<u32>(position / kSlots) + 1;
 }
@@ -21,7 +23,7 @@ u32 stamp_for(u64 position) {
 u32 payload_size(const ndv_frame_header& header) {
   const bool has_payload = header.op == NDV_FRAME_SEND || header.op == NDV_FRAME_WRITE ||
                            header.op == NDV_FRAME_READ_DATA;
-  return has_payload ? header.length : 0;
+  return has_payload ? ndv_frame_payload_size(&header) : 0;
 }
 
 // Where in the header a small payload starts.
@@ -116,6 +118,8 @@ u32 RingWriter::put(const ndv_frame& frame, bool from_wire) {
   slot.flags = made.flags;
   slot.header = made.header;
   ndv_store_release(&slot.stamp, stamp_for(produced_));
+  // The reader had this line last. Taking it back now keeps that wait off a later frame's way.
+  __builtin_prefetch(&layout()->slots[(produced_ + kSlotsFetchedAhead) % kSlots], 1);
   return static_cast<u32>(++produced_);
 }
 
@@ -168,6 +172,14 @@ bool RingReader::take(Arrival& arrival) {
   arrival.span = {nullptr, reinterpret_cast<uintptr_t>(payload), size, 0};
   arrival.frame = {slot.header, {&arrival.span, size != 0 ? 1U : 0U}, &path_};
   return true;
+}
+
+// A hint, on which nothing depends but the sender's own wait.
+bool RingReader::is_followed_by_like(const ndv_frame_header& request) const {
+  const Slot& next = slot_at(position() + 1);
+  return peek(next.stamp) == stamp_for(position() + 1) && peek(next.header.op) == request.op &&
+         peek(next.header.dest_qpn) == request.dest_qpn &&
+         (peek(next.header.flags) & NDV_FRAME_WANTS_ACK) != 0;
 }
 
 void RingReader::release() {

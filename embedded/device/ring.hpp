@@ -49,9 +49,22 @@ enum Waiting : u32 {
   kAnswersWait,
 };
 
+// The second half of a long direct write, which the writer offers to the reader's processor.
+struct Share {
+  enum State : u32 { kWithdrawn, kOffered, kTaken, kWriterDone, kReaderDone, kComplete, kFailed };
+
+  u32 state;
+  u32 offers;              // so far
+  u64 source;              // in the writer's memory
+  u64 tail;                // the bytes that have to land last, by whoever is done last
+  ndv_frame_header write;  // of the half
+};
+
 // The bulk area follows.
 struct RingLayout {
-  alignas(kWriterSpacing) u32 waiting;    // by the writer: what it has no room for
+  alignas(kWriterSpacing) u32 waiting;  // by the writer: what it has no room for
+  u32 fetches;                          // by the reader: whether it can read the writer's memory
+  alignas(kWriterSpacing) Share share;
   alignas(kWriterSpacing) u64 consumed;   // by the reader: slots, and above them bulk bytes
   alignas(kWriterSpacing) u32 accessing;  // by the reader: odd while it is in the writer's memory
   alignas(kWriterSpacing) std::array<Slot, kSlots> slots;
@@ -119,11 +132,14 @@ class RingReader {
   bool has_frame() const { return bulk_size() != 0 && is_written(position()); }
   bool is_backlogged() const { return is_written(position() + kDataSlots - 1); }
   bool has_answer_from(u32 qpn) const;
+  u32 offers() const { return peek(layout()->share.offers); }
   bool writer_waits() const { return peek(layout()->waiting) != kNothingWaits; }
   bool answers_wait() const { return ndv_load_acquire(&layout()->waiting) == kAnswersWait; }
 
   // Only after has_frame(). False if the ring is corrupt.
   bool take(Arrival& arrival);
+  // Whether the next frame is for the same QP, and will have both acknowledged.
+  bool is_followed_by_like(const ndv_frame_header& request) const;
   // Gives the room of the frame that was taken back to the writer.
   void release();
 

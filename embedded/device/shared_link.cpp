@@ -68,18 +68,30 @@ const ndv_link_ops SharedLink::kOps = {
         [](ndv_link* link, const ndv_frame* frame) noexcept {
           Switchboard& switchboard = static_cast<SharedLink*>(link)->switchboard_;
           Peer* peer = switchboard.linked_peer(frame->header.dest_qpn);
-          return peer != nullptr && peer->placer().place(*frame);
+          return peer != nullptr && peer->place(*frame);
+        },
+    .can_refer =
+        [](ndv_link* link, u32 dest_qpn) noexcept {
+          const SharedLink& self = *static_cast<SharedLink*>(link);
+          Peer* peer = self.switchboard_.linked_peer(dest_qpn);
+          return peer != nullptr && self.board_.view().capture == 0 && peer->can_fetch();
+        },
+    .fetch =
+        [](ndv_link* link, const ndv_frame* frame, const ndv_payload* sink) noexcept {
+          Peer* peer = static_cast<SharedLink*>(link)->switchboard_.peer_for(frame->header.src_qpn);
+          return peer != nullptr && peer->placer().fetch(*frame, *sink);
         },
     .flush = nullptr,
 };
 
-SharedLink::SharedLink(Switchboard& switchboard)
+SharedLink::SharedLink(Switchboard& switchboard, const Board& board)
     : ndv_link{.ops = &kOps,
                .max_payload = kMaxFramePayload,
                .max_read = kMaxRead,
                .window = 0,
                .lossy = false},
-      switchboard_(switchboard) {}
+      switchboard_(switchboard),
+      board_(board) {}
 
 unsigned SharedLink::resume_waiters(Peer& peer, ndv_device* device) {
   unsigned count = 0;
@@ -95,7 +107,7 @@ unsigned SharedLink::resume_waiters(Peer& peer, ndv_device* device) {
 
 bool SharedLink::has_work() const {
   return std::ranges::any_of(switchboard_.peers(), [](const auto& peer) {
-    return peer->has_frame() || (peer->has_waiters() && peer->can_resume());
+    return peer->has_frame() || peer->has_offer() || (peer->has_waiters() && peer->can_resume());
   });
 }
 

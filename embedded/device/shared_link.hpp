@@ -8,7 +8,7 @@ namespace ndv::device {
 
 class SharedLink : public ndv_link {
  public:
-  explicit SharedLink(Switchboard& switchboard);
+  SharedLink(Switchboard& switchboard, const Board& board);
 
   // The link by which the packets count that peers pass on.
   void set_wire(ndv_link* wire) { wire_ = wire; }
@@ -21,6 +21,11 @@ class SharedLink : public ndv_link {
       if (peer->has_frame()) {
         count += peer->receive(device, this, wire_);
       }
+      if (ndv_unlikely(peer->has_offer())) {
+        peer->assist(board_.view());
+        last_offer_.store(now(), std::memory_order_relaxed);
+        ++count;
+      }
       if (ndv_unlikely(peer->has_waiters())) {
         count += resume_waiters(*peer, device);
       }
@@ -28,6 +33,11 @@ class SharedLink : public ndv_link {
     return count;
   }
 
+  // Whether a peer is in a run of long writes, whose next offer is worth staying awake for.
+  bool expects_offer() const {
+    constexpr u64 kLingerNanoseconds = 50'000;
+    return now() - last_offer_.load(std::memory_order_relaxed) < kLingerNanoseconds;
+  }
   bool has_work() const;
   void prod_stalled_peers();
   // As ndv_exposure_ops.quiesce.
@@ -37,7 +47,9 @@ class SharedLink : public ndv_link {
   static unsigned resume_waiters(Peer& peer, ndv_device* device);
 
   Switchboard& switchboard_;
+  const Board& board_;
   ndv_link* wire_ = nullptr;
+  std::atomic<u64> last_offer_ = 0;
   static const ndv_link_ops kOps;
 };
 

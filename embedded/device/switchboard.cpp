@@ -34,7 +34,7 @@ Switchboard::Switchboard(fabric::Membership& membership, const Board& board, Sle
     : membership_(membership),
       board_(board),
       sleeper_(sleeper),
-      may_place_(!is_switched_on(kNoPlacementVariable)) {
+      may_place_(!is_switched_on(kNoPlacementVariable) && board.view().capture == 0) {
   // By edge, or a caller that cannot be accepted for now would keep the helper spinning.
   sleeper_.watch(membership_.listener(), EPOLLIN | EPOLLET);
 }

@@ -52,9 +52,14 @@ typedef struct {
 #define ndv_atomic_compare_exchange(a, old, new_value) \
 	ndv_compare_exchange(&(a)->value, old, new_value)
 
-/* A futex: 0 free, 1 held, 2 held with sleepers. One kind serves for all three of the engine's. */
+/*
+ * One kind serves for all three of the engine's. Unlocking is a plain store: an atomic instruction
+ * would wait for the frame just written to reach the other processor. So an unlock can miss a
+ * sleeper that is just arriving, and sleepers look again by themselves.
+ */
 typedef struct {
 	u32 word;
+	u32 sleepers;
 } ndv_lock_t;
 typedef ndv_lock_t ndv_leaf_lock_t;
 typedef ndv_lock_t ndv_mutex_t;
@@ -71,12 +76,16 @@ static inline void ndv_lock(ndv_lock_t *lock)
 
 static inline void ndv_unlock(ndv_lock_t *lock)
 {
-	if (ndv_unlikely(__atomic_exchange_n(&lock->word, 0, __ATOMIC_RELEASE) == 2))
+	/* Read first, since the lock's memory may be gone once it is free. */
+	const bool has_sleeper = ndv_load(&lock->sleepers);
+
+	ndv_store_release(&lock->word, 0);
+	if (ndv_unlikely(has_sleeper))
 		ndv_futex_wake(&lock->word, 1);
 }
 
 #define ndv_must_hold(lock)
-#define ndv_lock_init(lock) ((lock)->word = 0)
+#define ndv_lock_init(lock) ((lock)->word = (lock)->sleepers = 0)
 #define ndv_leaf_lock_init(lock) ndv_lock_init(lock)
 #define ndv_leaf_lock(lock) ndv_lock(lock)
 #define ndv_leaf_unlock(lock) ndv_unlock(lock)

@@ -12,22 +12,24 @@
 /* About as long as the copy of one small frame, which is what a lock is usually held for. */
 #define SPINS_BEFORE_SLEEP 200
 
-static void futex(u32 *word, int operation, u32 value)
+static const struct timespec longest_sleep = { .tv_nsec = 200000 };
+
+static void futex(u32 *word, int operation, u32 value, const struct timespec *timeout)
 {
 	int saved = errno;
 
-	syscall(SYS_futex, word, operation, value, NULL, NULL, 0);
+	syscall(SYS_futex, word, operation, value, timeout, NULL, 0);
 	errno = saved;
 }
 
 void ndv_futex_wait(u32 *word, u32 seen)
 {
-	futex(word, FUTEX_WAIT_PRIVATE, seen);
+	futex(word, FUTEX_WAIT_PRIVATE, seen, NULL);
 }
 
 void ndv_futex_wake(u32 *word, int count)
 {
-	futex(word, FUTEX_WAKE_PRIVATE, (u32)count);
+	futex(word, FUTEX_WAKE_PRIVATE, (u32)count, NULL);
 }
 
 static void pause_cpu(void)
@@ -46,8 +48,10 @@ void ndv_lock_contended(ndv_lock_t *lock)
 		if (!ndv_load(&lock->word) && !ndv_compare_exchange(&lock->word, 0, 1))
 			return;
 	}
-	while (ndv_exchange(&lock->word, 2))
-		ndv_futex_wait(&lock->word, 2);
+	__atomic_add_fetch(&lock->sleepers, 1, __ATOMIC_SEQ_CST);
+	while (ndv_compare_exchange(&lock->word, 0, 1))
+		futex(&lock->word, FUTEX_WAIT_PRIVATE, 1, &longest_sleep);
+	__atomic_sub_fetch(&lock->sleepers, 1, __ATOMIC_SEQ_CST);
 }
 
 void *ndv_alloc(size_t size, bool may_sleep)

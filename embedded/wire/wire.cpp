@@ -41,6 +41,8 @@ const ndv_link_ops Wire::kOps = {
     .in_transit = nullptr,
     .can_place = nullptr,
     .place = nullptr,
+    .can_refer = nullptr,
+    .fetch = nullptr,
     .flush = [](ndv_link* link) noexcept { static_cast<Wire*>(link)->sender_.flush(); },
 };
 

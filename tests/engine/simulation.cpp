@@ -96,7 +96,7 @@ const ndv_host_ops& Node::host_ops() {
 }
 
 Node::Node(Network& network, Family family, std::uint32_t budget) : network_(network) {
-  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr};
+  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
   const auto number = static_cast<std::uint8_t>(network.nodes_.size() + 1);
   if (family == Family::ipv4) {
     gid_ = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, number};
