@@ -36,7 +36,7 @@ struct OwnBoard {
     header.key = region.key;
     header.address = region.iova + 3;
     board.add_block(device::block_of(qp.qpn));
-    placer.start(getpid(), layout, &accessing);
+    placer.start(getpid(), layout, &ring, &ring);
   }
 
   void expose() {
@@ -57,7 +57,7 @@ struct OwnBoard {
   device::Mapping view{fabric::Descriptor(dup(board.file())), sizeof(device::BoardLayout),
                        PROT_READ | PROT_WRITE};
   device::BoardLayout* layout = view.as<device::BoardLayout>();
-  u32 accessing = 0;
+  device::RingLayout ring{};
   device::Placer placer;
 };
 
@@ -105,7 +105,7 @@ TEST_CASE_METHOD(OwnBoard, "an access that fails a check is not placed") {
   expose();
   CHECK(!placer.place(write.frame));
   CHECK(is_untouched());
-  CHECK(accessing == 2);
+  CHECK(ring.accessing == 2);
 }
 
 TEST_CASE_METHOD(OwnBoard, "what has been concealed is not placed") {
@@ -145,6 +145,70 @@ TEST_CASE_METHOD(Apart, "writes and reads reach a stopped peer exactly where the
   CHECK((allowed || a.sent() == done()));
   CHECK(same(source, target));
   CHECK(same(source, sink));
+}
+
+TEST_CASE_METHOD(OwnBoard, "an offer is carried out only where the board allows") {
+  using device::Share;
+  const bool allowed = GENERATE(true, false);
+  expose();
+  const u32 tail = (reinterpret_cast<uintptr_t>(&target.back())) % sizeof(u64) + 1;
+  ring.share = {Share::kOffered, 1, reinterpret_cast<uintptr_t>(write.bytes.data()), 0, header};
+  ring.share.write.key ^= allowed ? 0 : 1;
+  placer.assist(*layout);
+  CHECK(ring.share.state == (allowed ? Share::kReaderDone : Share::kFailed));
+  CHECK((allowed ? std::equal(write.bytes.begin(), write.bytes.end() - tail, &target[3])
+                 : is_untouched()));
+}
+
+TEST_CASE_METHOD(Apart, "a run of long writes lands whole, each with its last byte last") {
+  connect();
+  REQUIRE(delivers(a, b));
+  const uint32_t length = GENERATE(1 << 16, (1 << 20) + 3);
+  const Buffer source = here.random(length);
+  const Buffer target = there.blank(length + 1).from(1);
+  std::atomic<int> checked = 0;
+  int torn = 0;
+  constexpr int kRounds = 100;
+  std::thread watcher([&] {
+    for (; checked < kRounds; ++checked) {
+      const auto mark = static_cast<uint8_t>(checked + 1);
+      const bool arrived =
+          eventually([&] { return ndv_load_acquire(&target.bytes[length - 1]) == mark; });
+      torn += arrived && std::count(target.bytes, target.bytes + length, mark) == length ? 0 : 1;
+    }
+  });
+  for (int round = 0; round < kRounds; ++round) {
+    std::memset(source.bytes, round + 1, length);
+    CHECK(a.perform(wr::write(source, target)) == done());
+    eventually([&] { return checked > round; });
+  }
+  watcher.join();
+  CHECK(torn == 0);
+}
+
+TEST_CASE_METHOD(Apart, "a long send never carries what its buffer holds after it is taken back") {
+  connect();
+  REQUIRE(delivers(a, b));
+  const Buffer source = here.random(1 << 16);
+  const std::vector<uint8_t> posted(source.bytes, source.bytes + source.length);
+  const Buffer sink = b.expect(source.length);
+  {
+    const Stopped stopped(peer);
+    a.post(wr::send(source));
+    if (GENERATE(false, true)) {
+      a.move(IBV_QPS_ERR);
+    } else {
+      REQUIRE(here.destroy(source.mr) == 0);
+    }
+    source.randomize();
+  }
+  if (may_enter(peer)) {
+    CHECK(a.sent().status != IBV_WC_SUCCESS);
+    CHECK((b.receives_nothing() && sink.is_blank()));
+  } else {
+    CHECK(b.received() == done());
+    CHECK(std::equal(posted.begin(), posted.end(), sink.bytes));
+  }
 }
 
 TEST_CASE("a process that must not place writes through the rings") {
