@@ -52,7 +52,7 @@ bool is_embedded() {
 
 int rounds_or(int usual) {
   const char* text = getenv("NDV_TEST_ROUNDS");
-  const int rounds = text != nullptr ? atoi(text) : usual;
+  const int rounds = text != nullptr ? std::stoi(text) : usual;
   must(rounds > 0 ? 0 : EINVAL, "NDV_TEST_ROUNDS");
   return rounds;
 }
