@@ -25,7 +25,9 @@ auto* qp_word(Layout& board, u32 qpn) {
 void* random_address() {
   const uintptr_t eighth = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) / 8;
   const u64 random = u64{ndv_random()} << 32 | ndv_random();
-  return reinterpret_cast<void*>(eighth + static_cast<uintptr_t>(random % eighth));
+  const uintptr_t address = eighth + static_cast<uintptr_t>(random % eighth);
+  // Unlike the kernel, valgrind refuses a hint that is not aligned.
+  return reinterpret_cast<void*>(address - address % ::getpagesize());
 }
 
 }  // namespace
