@@ -203,6 +203,19 @@ Exchange::Admission Manager::admit(Connection& connection, const Message& reques
   return ids_.at(*owner).admit(connection, request, *header);
 }
 
+// On a network, a disconnection cannot overtake the last acknowledgements. Here they go two ways.
+void Manager::receive(const Route& route, Bytes mad) {
+  if (const auto message = decode(mad); message && message->kind == Kind::kDreq) {
+    host_->device().catch_up();
+  }
+  exchange_.receive(route, mad);
+}
+
+void Manager::lose_peer(PeerId peer) {
+  host_->device().catch_up();
+  exchange_.lose_peer(peer);
+}
+
 // The first device has the addresses.
 unsigned Manager::remove(unsigned device) {
   const std::lock_guard guard(*this);

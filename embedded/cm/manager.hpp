@@ -67,8 +67,8 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   Exchange::Admission admit(Connection& connection, const Message& request) override;
   Clock::duration wait_for_listener() const override { return std::chrono::milliseconds(200); }
   Route reroute(const Route& route, const Message& request) override;
-  void receive(const Route& route, Bytes mad) override { exchange_.receive(route, mad); }
-  void lose_peer(PeerId peer) override { exchange_.lose_peer(peer); }
+  void receive(const Route& route, Bytes mad) override;
+  void lose_peer(PeerId peer) override;
   unsigned remove(unsigned device) override;
 
   uint32_t seat() const { return host_->device().membership().self().seat; }

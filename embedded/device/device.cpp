@@ -238,6 +238,10 @@ void Device::set_conditions(const fabric::Conditions& conditions) {
   ndv_device_set_tap(engine(), conditions.has_fault() || host_->capture ? &Host::kTap : nullptr);
 }
 
+void Device::catch_up() const {
+  host_->progress.catch_up();
+}
+
 void Device::capture_mad(const ndv_path& path, wire::Mad mad) const {
   if (host_->capture) {
     ndv_span span{};

@@ -50,6 +50,8 @@ class Device {
   wire::MadPort* mad_port() const;
 
   void set_conditions(const fabric::Conditions& conditions);
+  // Handles the frames that other processes have sent so far.
+  void catch_up() const;
   // Adds a management datagram to the capture, if there is one.
   void capture_mad(const ndv_path& path, wire::Mad mad) const;
 

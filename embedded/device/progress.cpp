@@ -74,6 +74,15 @@ void Progress::armed() {
   }
 }
 
+void Progress::catch_up() {
+  constexpr unsigned kPasses = 256;
+  for (unsigned pass = 0; pass < kPasses && link_.has_work(); ++pass) {
+    if (work() == 0) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
+}
+
 void Progress::schedule(u32 qpn) {
   agenda_.add(qpn);
   if (wants_wake_ && wants_wake_.exchange(false)) {

@@ -35,6 +35,8 @@ class Progress {
   }
   void poll();
   void armed();
+  // Gives the frames that have arrived a short while to be handled, by whichever thread.
+  void catch_up();
 
   // From the engine.
   void schedule(u32 qpn);
