@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <random>
 #include <stdexcept>
 
@@ -82,6 +83,9 @@ std::string change(fabric::Conditions& conditions, const FaultOptions& options) 
 }  // namespace
 
 void inject(const FaultOptions& options) {
+  if (!std::filesystem::exists(options.fabric)) {
+    throw std::runtime_error("there is no fabric " + options.fabric);
+  }
   const fabric::Directory directory(options.fabric);
   const Answers processes = ask_all(directory, {.order = Order::kReport});
   if (processes.given.empty() && processes.missing == 0) {

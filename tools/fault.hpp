@@ -17,7 +17,7 @@ struct FaultOptions {
   Fault fault{};
   fabric::PortId port;
   std::optional<uint32_t> qp;
-  uint64_t seed = 1;
+  uint32_t seed = 1;
   double percent = 0;
   uint32_t microseconds = 0;
 };

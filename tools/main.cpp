@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <filesystem>
 #include <string_view>
@@ -99,7 +100,8 @@ void CommandLine::add_run() {
                     return run(run_options_, command_);
                   });
   run_->formatter(std::make_shared<RunFormatter>());
-  fabric::Shape& shape = run_options_.shape = fabric::Shape::from_environment();
+  fabric::Shape& shape = run_options_.shape;
+  run_->preparse_callback([&shape](size_t) { shape = fabric::Shape::from_environment(); });
   add_fabric_option(run_);
   run_->add_option("--netdev", shape.netdev, "Reach other hosts with RoCEv2 on this netdev")
       ->type_name("IF");
@@ -199,6 +201,11 @@ void CommandLine::add_faults() {
   add_fault(faults, Fault::kDrop, "drop", "Lose frames at random", "ndv fault drop 5 --seed 7")
       ->add_option("percent", fault_options_.percent, "How many; 0 ends the fault")
       ->check(CLI::Range(0.0, 100.0))
+      ->each([](const std::string& text) {
+        if (std::isnan(std::stod(text))) {  // which passes any check of a range
+          throw CLI::ValidationError(text + " is not a number");
+        }
+      })
       ->required();
   add_fault(faults, Fault::kDelay, "delay", "Hold each request back", "ndv fault delay 500")
       ->add_option("microseconds", fault_options_.microseconds, "How long; 0 ends the fault")

@@ -2,8 +2,6 @@
 // The status, for people.
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "tools/status.hpp"
 
 namespace ndv::tools {
@@ -12,8 +10,14 @@ namespace {
 // A process chooses its own name, which must not reach a terminal as a control sequence.
 std::string printable(const Json& value) {
   std::string text = value.is_string() ? value.get<std::string>() : "?";
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto byte = [&](size_t at) { return static_cast<unsigned char>(text[at]); };
+    if (byte(i) < ' ' || byte(i) == 0x7f) {
+      text[i] = '?';
+    } else if (byte(i) == 0xc2 && byte(i + 1) >= 0x80 && byte(i + 1) < 0xa0) {
+      text.replace(i, 2, "?");  // the second set of controls, in UTF-8
+    }
+  }
   return text;
 }
 

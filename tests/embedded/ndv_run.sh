@@ -39,7 +39,8 @@ case_usage() {
     for arguments in '' run 'run --' 'run true' 'run --bad -- true' 'run --fabric -- true' \
         'bad -- true' '-- true' 'run --ports 5 -- true' 'run --link-layer fddi -- true' \
         'run --netdev lo --devices 2 -- true' 'status -- true' link 'link add ndv0' fault \
-        'fault drop' 'fault drop 101' 'fault delay -1' 'fault remove --device eth0'; do
+        'fault drop' 'fault drop 101' 'fault drop nan' 'fault delay -1' \
+        'fault remove --device eth0' 'fault drop 1 --seed -1' 'run --devices 0 -- true'; do
         read -ra words <<<"$arguments"
         expect 2 "$ndv" "${words[@]}"
         [[ $(wc -l <err) == 1 && ! -s out ]]
@@ -52,6 +53,9 @@ case_usage() {
     done
     expect 2 "$ndv" status --wtach
     grep -q -- --wtach err
+    expect 125 env NDV_PORTS=many "$ndv" run -- true
+    grep -q NDV_PORTS err
+    expect 0 env NDV_PORTS=many "$ndv" status
     [[ ! -e fabric ]]
 }
 
