@@ -2,6 +2,7 @@
 
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
-foreach(part support abi engine provider fabric embedded kernel verbs reliability pyverbs programs wire install)
+foreach(part support abi engine provider fabric embedded kernel verbs reliability pyverbs programs
+             wire install tools apps)
   add_subdirectory(${part})
 endforeach()

@@ -79,6 +79,13 @@ def case_remove(scene):
     transfer(*connect(agent.end("ndv0"), agent.end("ndv1")), "send", 100)
 
 
+def case_remove_reaches_the_connection_manager(scene):
+    server = scene.start(NDV, "run", "--", "stdbuf", "-oL", "rping", "-s", "-d", "-a", "127.0.0.1")
+    server.wait_for("rdma_listen")
+    scene.ndv("fault", "remove")
+    server.wait_for("device removal")
+
+
 def case_qp_error(scene):
     spared, (victim, _) = connections(scene, USUAL)
     victim.receive()
@@ -115,7 +122,7 @@ def case_drop(scene):
         scene.ndv("fault", "drop", 0)
         transfer(*pair, "write", 100)
         scene.ndv("fault", "drop", 100)
-        expect_equal(pair[0].request("write", 100)["status"], RETRIES_EXCEEDED)
+        expect_equal(pair[0].request("write", 40_000)["status"], RETRIES_EXCEEDED)
 
 
 def case_drop_follows_its_seed(scene):
@@ -139,7 +146,7 @@ def case_drop_follows_its_seed(scene):
 
 
 def case_delay(scene):
-    pairs = connections(scene, USUAL)
+    pairs = connections(scene, HASTY)
     scene.ndv("fault", "delay", 50_000)
     expect_equal(scene.status()["fabric"]["delay_microseconds"], 50_000)
     for pair in pairs:
