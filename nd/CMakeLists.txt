@@ -6,7 +6,20 @@ include(GNUInstallDirs)
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET GLOBAL librdmacm)
 
 add_library(ndverbs-nd SHARED
-  error.cpp)
+  adapter.cpp
+  address.cpp
+  completion_queue.cpp
+  connector.cpp
+  endpoint.cpp
+  error.cpp
+  event_pump.cpp
+  listener.cpp
+  memory.cpp
+  operation.cpp
+  provider.cpp
+  queue_pair.cpp
+  scheduler.cpp
+  shared_receive_queue.cpp)
 add_library(ndverbs::nd ALIAS ndverbs-nd)
 target_include_directories(ndverbs-nd PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -23,6 +36,11 @@ set_target_properties(ndverbs-nd PROPERTIES
   LINK_DEPENDS ${exports}
   UNITY_BUILD ${NDV_UNITY_TESTS}
   UNITY_BUILD_BATCH_SIZE 0)
+
+if(NDV_SANITIZE)
+  set_target_properties(ndverbs-nd PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ndverbs)
 install(TARGETS ndverbs-nd EXPORT ndverbs LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

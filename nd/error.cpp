@@ -4,8 +4,7 @@
 #include <ndverbs/nd/error.hpp>
 #include <string>
 
-namespace ndv::nd {
-inline namespace v0 {
+namespace ndv::nd::inline v0 {
 namespace {
 
 class CompletionCategory final : public std::error_category {
@@ -45,5 +44,4 @@ const std::error_category& completion_category() noexcept {
   return category;
 }
 
-}  // namespace v0
-}  // namespace ndv::nd
+}  // namespace ndv::nd::inline v0
