@@ -4,7 +4,7 @@ project(ndverbs VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Settings.cmake)
 
-foreach(part engine fabric providers/ndverbs embedded nd tools bench)
+foreach(part engine fabric providers/ndverbs providers/acm embedded nd examples tools bench)
   add_subdirectory(${part})
 endforeach()
 

@@ -3,6 +3,6 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
 foreach(part support abi engine provider fabric embedded kernel verbs reliability pyverbs programs
-             wire install tools apps)
+             nd acm wire install tools apps)
   add_subdirectory(${part})
 endforeach()
