@@ -6,7 +6,8 @@
 
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace detail {
 namespace {
 
@@ -107,4 +108,5 @@ ibv_pd* Adapter::native_protection_domain() const {
   return state_of(*this)->pd.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -7,7 +7,8 @@
 
 #include "nd/support.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 // The port lies at the same place in both families.
@@ -62,4 +63,5 @@ bool Address::operator==(const Address& other) const noexcept {
   return std::memcmp(&storage_, &other.storage_, sizeof(sockaddr_in6)) == 0;
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

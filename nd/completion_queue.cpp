@@ -4,7 +4,8 @@
 
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 using detail::CompletionQueueState;
@@ -139,4 +140,5 @@ ibv_cq* CompletionQueue::native() const {
   return state_of(*this)->cq.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "nd/endpoint.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 using detail::ConnectorState;
@@ -111,4 +112,5 @@ rdma_cm_id* Connector::native() const {
   return ask(*this, [](const Endpoint& endpoint) { return endpoint.id(); });
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 namespace {
 
 constexpr uint8_t kMostRetries = 7;  // for a receiver that is not ready, this means no limit
@@ -228,4 +230,6 @@ void Endpoint::close(int error) {
   adapter_.scheduler.finish_all(closed_, 0);
 }
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

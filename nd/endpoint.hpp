@@ -10,7 +10,9 @@
 
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 class Endpoint final : public CmHandler {
  public:
@@ -75,4 +77,6 @@ struct ConnectorState : Child {
   std::unique_ptr<Endpoint> endpoint;  // null until a listener has a request for it
 };
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -4,7 +4,8 @@
 #include <ndverbs/nd/error.hpp>
 #include <string>
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 class CompletionCategory final : public std::error_category {
@@ -44,4 +45,5 @@ const std::error_category& completion_category() noexcept {
   return category;
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -6,7 +6,9 @@
 
 #include <array>
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 namespace {
 
 void never_block(int fd) {
@@ -120,4 +122,6 @@ bool EventPump::take_cm_event() {
   return true;
 }
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -9,7 +9,9 @@
 
 #include "nd/scheduler.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 inline constexpr int kResolveMilliseconds = 5000;
 
@@ -56,4 +58,6 @@ class EventPump {
   std::thread thread_;
 };
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

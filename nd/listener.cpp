@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "nd/endpoint.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 struct detail::ListenerState final : Child, CmHandler {
   using Child::Child;
@@ -83,4 +84,5 @@ rdma_cm_id* Listener::native() const {
   return state_of(*this)->id.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

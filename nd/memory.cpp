@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 using detail::fail;
 using detail::Handles;
@@ -103,4 +104,5 @@ ibv_mw* MemoryWindow::native() const {
   return state_of(*this)->mw.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -6,7 +6,9 @@
 
 #include "nd/event_pump.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 using Context = Owned<ibv_context, ibv_close_device>;
 
@@ -100,4 +102,6 @@ struct WindowState : Child {
   Owned<ibv_mw, destroy_window> mw;
 };
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

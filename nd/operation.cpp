@@ -3,7 +3,8 @@
 
 #include "nd/scheduler.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 using detail::Pending;
 
@@ -71,4 +72,5 @@ void OperationBase::forget(std::coroutine_handle<> coroutine) const noexcept {
   }
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -3,7 +3,8 @@
 
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 // Its calls block. Null on a machine that has no RDMA device.
@@ -73,4 +74,5 @@ Adapter Provider::open(const Address& address) {
       std::make_shared<detail::AdapterState>(std::move(context), owner->port_num, host));
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

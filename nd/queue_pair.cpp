@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "nd/requests.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 namespace {
 
 using detail::check;
@@ -152,4 +153,5 @@ ibv_qp* QueuePair::native() const {
   return state_of(*this)->qp.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -6,7 +6,9 @@
 
 #include "nd/objects.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 static_assert(sizeof(Buffer) == sizeof(ibv_sge) &&
               offsetof(Buffer, address) == offsetof(ibv_sge, addr) &&
@@ -23,4 +25,6 @@ WorkRequest work_request(uint64_t id, std::span<const Buffer> buffers) {
   return request;
 }
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -18,7 +18,9 @@
 
 #include "nd/threads.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 class Scheduler;
 
@@ -89,4 +91,6 @@ class Scheduler {
   std::thread worker_;
 };
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "nd/requests.hpp"
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 detail::SharedQueueState::~SharedQueueState() {
   const auto guard = scheduler().lock();
@@ -39,4 +40,5 @@ ibv_srq* SharedReceiveQueue::native() const {
   return state_of(*this)->srq.get();
 }
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

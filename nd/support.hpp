@@ -8,7 +8,9 @@
 #include <string>
 #include <utility>
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 inline std::error_code code_of(int number) {
   return {number, std::generic_category()};
@@ -86,4 +88,6 @@ const std::shared_ptr<State>& state_of(const Handle<State>& handle) {
   return Handles::state(handle);
 }
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

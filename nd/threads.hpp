@@ -10,7 +10,9 @@
 
 #include "nd/support.hpp"
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 // A descriptor that is readable while it is raised.
 class Flag {
@@ -59,4 +61,6 @@ std::thread start_thread(Body body) {
   return std::thread(std::move(body));
 }
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -11,7 +11,8 @@
 struct ibv_context;
 struct ibv_pd;
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 namespace detail {
 struct AdapterState;
@@ -73,4 +74,5 @@ class NDV_ND_API Provider {
   static Adapter open(const Address& address);
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

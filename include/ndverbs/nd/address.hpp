@@ -8,7 +8,8 @@
 #include <string>
 #include <string_view>
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 // An IPv4 or IPv6 address, with a port.
 class NDV_ND_API Address {
@@ -29,4 +30,5 @@ class NDV_ND_API Address {
   sockaddr_storage storage_{};
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -10,7 +10,8 @@
 
 struct rdma_cm_id;
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 namespace detail {
 struct ConnectorState;
@@ -67,4 +68,5 @@ class NDV_ND_API Listener : public detail::Handle<detail::ListenerState> {
   rdma_cm_id* native() const;
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

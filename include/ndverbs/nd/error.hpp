@@ -7,11 +7,13 @@
 
 #define NDV_ND_API __attribute__((visibility("default")))
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 // Its values are those of ibv_wc_status. A flushed request compares equal to
 // std::errc::operation_canceled, an access or protection error to std::errc::permission_denied, a
 // length error to std::errc::message_size, and exhausted retries to std::errc::timed_out.
 NDV_ND_API const std::error_category& completion_category() noexcept;
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -4,7 +4,9 @@
 #include <memory>
 #include <ndverbs/nd/error.hpp>
 
-namespace ndv::nd::inline v0::detail {
+namespace ndv::nd {
+inline namespace v0 {
+namespace detail {
 
 struct Handles;
 
@@ -20,4 +22,6 @@ class Handle {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace ndv::nd::inline v0::detail
+}  // namespace detail
+}  // namespace v0
+}  // namespace ndv::nd

@@ -10,7 +10,8 @@
 struct ibv_mr;
 struct ibv_mw;
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 namespace detail {
 struct RegionState;
@@ -71,4 +72,5 @@ class NDV_ND_API MemoryWindow : public detail::Handle<detail::WindowState> {
   ibv_mw* native() const;
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -8,7 +8,8 @@
 #include <type_traits>
 #include <variant>
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 namespace detail {
 struct Handles;
@@ -83,4 +84,5 @@ class [[nodiscard]] Operation : public OperationBase {
   std::conditional_t<std::is_void_v<Result>, std::monostate, Result> result_;
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd

@@ -9,7 +9,8 @@ struct ibv_cq;
 struct ibv_qp;
 struct ibv_srq;
 
-namespace ndv::nd::inline v0 {
+namespace ndv::nd {
+inline namespace v0 {
 
 namespace detail {
 struct CompletionQueueState;
@@ -112,4 +113,5 @@ class NDV_ND_API QueuePair : public detail::Handle<detail::QueuePairState> {
   ibv_qp* native() const;
 };
 
-}  // namespace ndv::nd::inline v0
+}  // namespace v0
+}  // namespace ndv::nd
