@@ -39,9 +39,10 @@ def sample(rows: list[Row], runs: int, place: str) -> list[Samples]:
     results = [Samples(row.name, place) for row in rows]
     for run in range(runs):
         print(f"{place}: run {run + 1} of {runs}", file=sys.stderr, flush=True)
-        # Neither side always goes first. A guest does all rows of a side while its driver is loaded.
+        # Neither side always goes first. A guest does all rows for one loading of a driver.
         sides = ("product", "peer") if run % 2 == 0 else ("peer", "product")
-        for group in [[i] for i in range(len(rows))] if place == "host" else [list(range(len(rows)))]:
+        indices = list(range(len(rows)))
+        for group in [[i] for i in indices] if place == "host" else [indices]:
             for side, i in itertools.product(sides, group):
                 if measure := getattr(rows[i], side):
                     if place == "host":
@@ -83,7 +84,8 @@ def table_line(samples: Samples) -> list[str]:
         bound, reached = "<=", figure <= row.target
     return [row.name, samples.place, row.quantity.value, spread(samples.product), row.peer_name,
             spread(samples.peer), f"{figure:.2f}x" if samples.peer else "",
-            f"{bound} {row.target:g}{times} {'met' if reached else 'MISSED'}", spread(samples.handover)]
+            f"{bound} {row.target:g}{times} {'met' if reached else 'MISSED'}",
+            spread(samples.handover)]
 
 
 def print_table(results: list[Samples]) -> None:
@@ -136,7 +138,8 @@ def main() -> None:
         if scene == "embedded":
             results += sample(chosen, options.runs or 7, "host")
             continue
-        for kernel in [options.kernel] if options.kernel else KERNELS[:2 if scene == "kernel" else 1]:
+        usual = KERNELS if scene == "kernel" else KERNELS[:1]
+        for kernel in [options.kernel] if options.kernel else usual:
             results += sample_in_guest(chosen, options.runs or 5, kernel)
     print_table(results)
     if options.json:

@@ -58,7 +58,8 @@ class Perftest:
     def run(self, quantity: Quantity, size: int) -> float:
         # -N: finding the peak takes time that grows with the square of the iterations.
         options = [] if quantity is Quantity.LATENCY else ["-N"]
-        output = self.place([self.program, "-F", "-s", str(size), "-n", str(self.iterations), *options])
+        output = self.place([self.program, "-F", "-s", str(size), "-n", str(self.iterations),
+                             *options])
         # t_typical, which is the median; BW average; MsgRate.
         column = {Quantity.LATENCY: 4, Quantity.BANDWIDTH: 3, Quantity.RATE: 4}[quantity]
         return perftest_rows(output)[0][column]

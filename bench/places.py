@@ -62,7 +62,8 @@ def across_veth(command: list[str]) -> str:
 
 def embedded_across_veth(command: list[str]) -> str:
     with tempfile.TemporaryDirectory() as fabric:
-        return across_veth([*NDV_RUN, "--fabric", fabric, "--netdev", NETDEV, "--", *command, "-x", "1"])
+        return across_veth([*NDV_RUN, "--fabric", fabric, "--netdev", NETDEV, "--",
+                            *command, "-x", "1"])
 
 
 @functools.cache
@@ -99,4 +100,5 @@ class BetweenGuests:
         for node in (HERE, partner()):
             load_driver(node, self.driver)
         command = ["taskset", "-c", "1", *command, "-x", "1"]
-        return run_tcp_sides(Side(partner(), command), Side(HERE, command), PARTNER[0], TIMEOUT).client
+        server, client = Side(partner(), command), Side(HERE, command)
+        return run_tcp_sides(server, client, PARTNER[0], TIMEOUT).client

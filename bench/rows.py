@@ -2,9 +2,10 @@
 """What is compared with what, and the ratio to reach."""
 
 from dataclasses import dataclass
+from typing import Callable
 
 from bench.measures import Measure, Perftest, Program, Quantity, StartUp, Ucx
-from bench.places import (BUILD, NDV_RUN, BetweenGuests, InGuest, across_veth, embedded,
+from bench.places import (BUILD, NDV_RUN, BetweenGuests, InGuest, Place, across_veth, embedded,
                           embedded_across_veth, embedded_without_cma)
 
 KIB = 1 << 10
@@ -44,7 +45,8 @@ def against_ucx(name: str, quantity: Quantity, size: int, iterations: int, targe
 
 
 def against_cma(name: str) -> Row:
-    return Row(f"embedded-{name}", LATENCY, 8, Perftest(program_of(name, LATENCY), 50_000, embedded),
+    return Row(f"embedded-{name}", LATENCY, 8,
+               Perftest(program_of(name, LATENCY), 50_000, embedded),
                1.5, "process_vm_writev", Program((str(BUILD / "bench/machine"), "cma")))
 
 
@@ -59,8 +61,8 @@ def against_one_qp(count: int) -> Row:
 
 def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations: int,
                 target: float) -> Row:
-    ours, theirs = (Perftest(program_of(name, quantity), iterations,
-                             InGuest(driver) if scene == "kernel" else BetweenGuests(driver))
+    places: dict[str, Callable[[str], Place]] = {"kernel": InGuest, "wire": BetweenGuests}
+    ours, theirs = (Perftest(program_of(name, quantity), iterations, places[scene](driver))
                     for driver in ("ndv", "rxe"))
     return Row(f"{scene}-{name}", quantity, size, ours, target, "rxe", theirs)
 
@@ -74,9 +76,11 @@ ROWS = [
     against_ucx("write-bw-1m", BANDWIDTH, MIB, 2000, 1.2),
     against_cma("write-lat-8"),
     against_cma("read-lat-8"),
-    Row("embedded-no-cma-write-bw-1m", BANDWIDTH, MIB, Perftest("ib_write_bw", 2000, embedded_without_cma),
+    Row("embedded-no-cma-write-bw-1m", BANDWIDTH, MIB,
+        Perftest("ib_write_bw", 2000, embedded_without_cma),
         0.6, "with it allowed", Perftest("ib_write_bw", 2000, embedded)),
-    Row("embedded-veth-write-bw-1m", BANDWIDTH, MIB, Perftest("ib_write_bw", 500, embedded_across_veth),
+    Row("embedded-veth-write-bw-1m", BANDWIDTH, MIB,
+        Perftest("ib_write_bw", 500, embedded_across_veth),
         0.4, "UCX over TCP", Ucx("tag_bw", 500, "tcp", across_veth)),
     against_one_qp(1000),
     against_one_qp(10_000),

@@ -16,12 +16,15 @@ IPV4_ROCE = (b"\x08\x00", 17, (4791).to_bytes(2, "big"))
 
 def tshark_faults(path):
     """The payload of a test program is not one of the protocols that tshark would guess at."""
-    guesses = ("rpcordma", "smb_direct", "nvme-rdma", "iser", "smc", "lnet", "infiniband_sdp", "fcoib")
+    guesses = ("rpcordma", "smb_direct", "nvme-rdma", "iser", "smc", "lnet", "infiniband_sdp",
+               "fcoib")
     lines = subprocess.check_output(
-        ["tshark", "-n", "-r", path, *(word for name in guesses for word in ("--disable-protocol", name)),
+        ["tshark", "-n", "-r", path,
+         *(word for name in guesses for word in ("--disable-protocol", name)),
          "--disable-heuristic", "eth_over_ib", "--disable-heuristic", "mellanox_eoib",
          "-Y", f"eth.src == {SENDER.hex(':')} && udp.dstport == 4791 && !icmp && !icmpv6",
-         "-T", "fields", "-e", "frame.number", "-e", "infiniband.bth.opcode", "-e", "_ws.malformed"],
+         "-T", "fields", "-e", "frame.number", "-e", "infiniband.bth.opcode",
+         "-e", "_ws.malformed"],
         text=True, stderr=subprocess.DEVNULL).splitlines()
     print(f"tshark: {len(lines)} packets")
     fields = [line.split("\t") for line in lines]

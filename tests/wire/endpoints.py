@@ -39,7 +39,8 @@ class Endpoint:
         return self.gid_indices[version]
 
     def counter_file(self, name):
-        return int(self.node.read(f"/sys/class/infiniband/{self.device}/ports/1/hw_counters/{name}"))
+        port = f"/sys/class/infiniband/{self.device}/ports/1"
+        return int(self.node.read(f"{port}/hw_counters/{name}"))
 
     def counters(self):
         return {name: self.counter_file(name)

@@ -27,7 +27,8 @@ def on_the_wire(case, server, client, version):
     expect(after[0]["received_packets"] - before[0]["received_packets"] >= ITERATIONS // 2,
            f"packets at the server, not {before[0]} and then {after[0]}")
     for name in ("crc_errors", "malformed_packets"):
-        expect([each.get(name) for each in before] == [each.get(name) for each in after], f"no {name}")
+        expect([each.get(name) for each in before] == [each.get(name) for each in after],
+               f"no {name}")
 
 
 class Scenes:
@@ -74,7 +75,8 @@ class Scenes:
             for trouble in (troubles.garbage_is_counted, troubles.silence_exceeds_retries,
                             troubles.processes_share_the_port):
                 self.tally.run(f"embedded: {trouble.__name__}", trouble, one, other)
-            self.tally.run("embedded: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
+            self.tally.run("embedded: port_follows_netdev", troubles.port_follows_netdev, one,
+                           NETDEV)
 
     def kernel(self):
         """Needs a guest with the module."""

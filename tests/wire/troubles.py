@@ -26,7 +26,8 @@ def losing(end, netdev, percent):
     tc(f"qdisc add dev {netdev} root handle 1: prio bands 4")
     try:
         tc(f"qdisc add dev {netdev} parent 1:4 netem loss {percent}%")
-        tc(f"filter add dev {netdev} parent 1: protocol ip u32 match ip dport 4791 0xffff flowid 1:4")
+        tc(f"filter add dev {netdev} parent 1: protocol ip u32 "
+           "match ip dport 4791 0xffff flowid 1:4")
         yield
     finally:
         tc(f"qdisc del dev {netdev} root")
@@ -86,7 +87,7 @@ def garbage_is_counted(server, client):
         def grown(name):
             return server.counters()[name] - before[name]
 
-        eventually(lambda: (grown("malformed_packets"), grown("crc_errors")) == (3, 2), "the counts")
+        eventually(lambda: (grown("malformed_packets"), grown("crc_errors")) == (3, 2), "counts")
     finally:
         server.node.finish(pid)
 
