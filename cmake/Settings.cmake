@@ -10,10 +10,6 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
-# The build type Sanitize is quick to compile, and still gives line numbers.
-set(CMAKE_C_FLAGS_SANITIZE "-O1 -g1")
-set(CMAKE_CXX_FLAGS_SANITIZE "-Og -g1")
-
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -38,9 +34,19 @@ if(NDV_WERROR)
   add_compile_options(-Werror)
 endif()
 if(NDV_SANITIZE)
-  add_compile_options(-fsanitize=${NDV_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Quick to compile, and still with line numbers.
+  set(NDV_SANITIZE_OPTIONS
+    "SHELL:-Og -g1 -fsanitize=${NDV_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer")
+  add_compile_options(${NDV_SANITIZE_OPTIONS})
   add_link_options(-fsanitize=${NDV_SANITIZE})
 endif()
+
+# Compiles what follows in this folder as in a plain build, whose objects ccache then supplies.
+function(ndv_leave_uninstrumented)
+  get_directory_property(options COMPILE_OPTIONS)
+  list(REMOVE_ITEM options "${NDV_SANITIZE_OPTIONS}")
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
+endfunction()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

@@ -10,10 +10,11 @@ add_custom_target(ndv_registered_tests ALL)
 #
 # Exit status 77 counts as a skip. The labels decide which builds have the test:
 #   guest, stock  it boots QEMU, or runs the distribution's programs: not in sanitizer builds
+#   long          it is left to scripts/test long: not in sanitizer builds either
 #   threads       the only tests of a ThreadSanitizer build
 function(ndv_register_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TIMEOUT "COMMAND;LABELS")
-  if(NDV_SANITIZE AND ("guest" IN_LIST arg_LABELS OR "stock" IN_LIST arg_LABELS))
+  if(NDV_SANITIZE AND arg_LABELS MATCHES "guest|stock|long")
     return()
   endif()
   if(NDV_SANITIZE STREQUAL "thread" AND NOT "threads" IN_LIST arg_LABELS)

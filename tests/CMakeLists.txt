@@ -2,7 +2,16 @@
 
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
-foreach(part support abi engine provider fabric embedded kernel verbs reliability pyverbs programs
-             nd acm wire install tools apps)
+# These compile parts of the product that live in headers.
+foreach(part support abi provider)
+  add_subdirectory(${part})
+endforeach()
+
+# ThreadSanitizer has to see a test's own synchronisation. The others need only the product.
+if(NOT NDV_SANITIZE STREQUAL "thread")
+  ndv_leave_uninstrumented()
+endif()
+foreach(part engine fabric embedded kernel verbs reliability
+             pyverbs programs nd acm wire install tools apps)
   add_subdirectory(${part})
 endforeach()

@@ -3,6 +3,9 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
+if(NDV_SANITIZE STREQUAL "thread")
+  ndv_leave_uninstrumented()
+endif()
 add_executable(ndv
   doctor.cpp environment.cpp fault.cpp inquiry.cpp installation.cpp kernel_devices.cpp main.cpp
   run.cpp status.cpp status_text.cpp)

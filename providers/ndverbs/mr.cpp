@@ -16,6 +16,10 @@ struct Mr : verbs_mr {
 }  // namespace
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
+  // Some kernels would answer EINVAL, before the device is asked.
+  if (access & IBV_ACCESS_ON_DEMAND) {
+    return no_object(EOPNOTSUPP);
+  }
   std::unique_ptr<Mr> region(new (std::nothrow) Mr());
   if (!region) {
     return no_object(ENOMEM);

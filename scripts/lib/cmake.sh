@@ -15,5 +15,7 @@ compile() {
     cmake --build "$1" --parallel "$(nproc)"
 }
 
-# What scripts/test builds and scripts/lint checks.
-checked_build=(-DNDV_BUILD_TESTS=ON -DNDV_WERROR=ON -DNDV_UNITY_TESTS=ON)
+# What scripts/test builds and scripts/lint checks. Each target is one unit, which is far quicker
+# from scratch.
+checked_build=(-DNDV_BUILD_TESTS=ON -DNDV_WERROR=ON -DNDV_UNITY_TESTS=ON -DCMAKE_UNITY_BUILD=ON
+    -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)

@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import Iterator
 
 ROOT = Path(__file__).resolve().parents[2]
+# With its usual budget for each function, the analyzer spends minutes inside the C++ library.
+ANALYZER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=6000"]
 
 
 @dataclass
@@ -105,7 +107,8 @@ def make_scratch(build: Path) -> Path:
 
 
 def check(unit: Unit, scratch: Path) -> bool:
-    command = ["clang-tidy", "--quiet", str(main_file(unit, scratch)), "--", "-w", *unit.flags]
+    command = ["clang-tidy", "--quiet", str(main_file(unit, scratch)), "--", "-w", *unit.flags,
+               *ANALYZER_BUDGET]
     result = subprocess.run(command, cwd=unit.folder, stdout=subprocess.PIPE,
                             stderr=subprocess.STDOUT, text=True, check=False)
     if result.returncode != 0:

@@ -145,6 +145,7 @@ TEST_CASE_METHOD(Building, "Binds and invalidations can be built") {
 }
 
 TEST_CASE_METHOD(Building, "A batch that is aborted or refused posts nothing") {
+  SKIP_ON_RXE("on Linux 6.1 holds more than it says");
   start(IBV_QPT_RC, 4);
   const Buffer large = here.random(4096);
   ibv_wr_start(qp);
@@ -156,7 +157,7 @@ TEST_CASE_METHOD(Building, "A batch that is aborted or refused posts nothing") {
     for (uint32_t i = 0; i < a.granted.max_send_wr; ++i) {
       add_write(0);
     }
-    CHECK(ibv_wr_complete(qp) == (device().is_rxe ? ENOSPC : ENOMEM));
+    CHECK(ibv_wr_complete(qp) == ENOMEM);
   }
   SECTION("too much inline data") {
     ibv_wr_send(next(0));

@@ -72,6 +72,9 @@ TEST_CASE_METHOD(Single, "Only memory that allows the access can be registered")
   };
   CHECK(refusal(pages, 2 * page, IBV_ACCESS_REMOTE_READ) == 0);
   CHECK(refusal(pages, page + 1, IBV_ACCESS_LOCAL_WRITE) == EFAULT);
+  CHECK(refusal(pages + 2 * page, 1, IBV_ACCESS_LOCAL_WRITE) == EFAULT);
+  // For reading, Linux 6.1 pins even a page without access, on any device.
+  REQUIRE(munmap(pages + 2 * page, page) == 0);
   CHECK(refusal(pages, 2 * page + 1, 0) == EFAULT);
   CHECK(refusal(nullptr, page, 0) == EFAULT);
   CHECK(refusal(pages, SIZE_MAX, 0) == EINVAL);
