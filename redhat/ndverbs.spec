@@ -33,6 +33,7 @@ BuildRequires:  libstdc++-static
 BuildRequires:  pkgconfig(libdeflate)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libnl-route-3.0)
+BuildRequires:  pkgconfig(librdmacm)
 Requires:       %{name}-provider%{?_isa} = %{version}-%{release}
 
 %description %{about}
@@ -61,6 +62,20 @@ Recommends:     %{name}-provider = %{version}-%{release}
 
 This package contains the source of the kernel device, which DKMS builds for
 each installed kernel from Linux 6.1 to 6.12 that has its headers.
+
+%package -n libndverbs-nd
+Summary:        C++ adapter library for RDMA devices
+
+%description -n libndverbs-nd
+A C++20 interface in the manner of NetworkDirect, over libibverbs and
+librdmacm. It comes with the software device ndverbs, and does not need it.
+
+%package -n libndverbs-nd-devel
+Summary:        C++ adapter library for RDMA devices: development files
+Requires:       libndverbs-nd%{?_isa} = %{version}-%{release}
+
+%description -n libndverbs-nd-devel
+The headers, the CMake package and the pkg-config file of libndverbs-nd.
 
 %prep
 %setup -q
@@ -108,6 +123,16 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %files dkms
 %license LICENSE LICENSES/*
 %{_usrsrc}/%{name}-%{version}/
+
+%files -n libndverbs-nd
+%license LICENSE LICENSES/*
+%{_libdir}/libndverbs-nd.so.*
+
+%files -n libndverbs-nd-devel
+%{_includedir}/ndverbs/
+%{_libdir}/cmake/ndverbs/
+%{_libdir}/libndverbs-nd.so
+%{_libdir}/pkgconfig/ndverbs-nd.pc
 
 %changelog
 * Fri Dec 25 2026 The ndverbs developers <ndverbs@example.org> - 0.1.0-1
