@@ -46,4 +46,8 @@ if(NDV_SYSTEM_INSTALL)
   endif()
   ndv_install_driver()
   ndv_install_module_sources()
+  # No package holds their programs.
+  foreach(part bench examples)
+    set_property(DIRECTORY ${part} PROPERTY EXCLUDE_FROM_ALL ON)
+  endforeach()
 endif()

@@ -7,7 +7,7 @@
 
 # ndv finds these relative to itself, on every architecture. Nothing links to them.
 %global private_dir %{_exec_prefix}/lib/%{name}
-%global __provides_exclude_from ^%{private_dir}/
+%global __provides_exclude_from ^(%{private_dir}|%{_libdir}/ibacm)/
 
 %global about %{expand:
 ndverbs is an RDMA device in software, for programs that use libibverbs and
@@ -26,6 +26,7 @@ ExclusiveArch:  x86_64 aarch64
 BuildRequires:  cmake >= 3.22
 BuildRequires:  gcc-c++
 BuildRequires:  ninja-build
+BuildRequires:  rdma-core-devel
 BuildRequires:  cmake(CLI11)
 BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
@@ -63,6 +64,16 @@ Recommends:     %{name}-provider = %{version}-%{release}
 This package contains the source of the kernel device, which DKMS builds for
 each installed kernel from Linux 6.1 to 6.12 that has its headers.
 
+%package ibacm
+Summary:        Software RDMA device: ibacm provider
+Requires:       ibacm%{?_isa}
+Requires:       %{name}%{?_isa} = %{version}-%{release}
+
+%description ibacm %{about}
+
+This package contains the plug-in through which ibacm finds paths between the
+embedded device's InfiniBand ports, without a subnet manager.
+
 %package -n libndverbs-nd
 Summary:        C++ adapter library for RDMA devices
 
@@ -75,7 +86,7 @@ Summary:        C++ adapter library for RDMA devices: development files
 Requires:       libndverbs-nd%{?_isa} = %{version}-%{release}
 
 %description -n libndverbs-nd-devel
-The headers, the CMake package and the pkg-config file of libndverbs-nd.
+The headers, CMake package, pkg-config file and examples of libndverbs-nd.
 
 %prep
 %setup -q
@@ -124,11 +135,15 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %license LICENSE LICENSES/*
 %{_usrsrc}/%{name}-%{version}/
 
+%files ibacm
+%{_libdir}/ibacm/
+
 %files -n libndverbs-nd
 %license LICENSE LICENSES/*
 %{_libdir}/libndverbs-nd.so.*
 
 %files -n libndverbs-nd-devel
+%doc examples
 %{_includedir}/ndverbs/
 %{_libdir}/cmake/ndverbs/
 %{_libdir}/libndverbs-nd.so
