@@ -32,6 +32,7 @@ struct Route {
   Gid local{};
   Gid remote{};
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): the zero is in the code that the compiler writes
   auto operator<=>(const Route&) const = default;
 };
 

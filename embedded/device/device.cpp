@@ -23,7 +23,7 @@ int errno_of(Action action) noexcept {
   } catch (const std::system_error& error) {
     device::debug(error.what());
     return -error.code().value();
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     return -ENOMEM;
   }
 }
