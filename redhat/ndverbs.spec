@@ -74,16 +74,17 @@ Requires:       %{name}%{?_isa} = %{version}-%{release}
 This package contains the plug-in through which ibacm finds paths between the
 embedded device's InfiniBand ports, without a subnet manager.
 
-%package -n libndverbs-nd
+%package -n libndverbs-nd0
 Summary:        C++ adapter library for RDMA devices
 
-%description -n libndverbs-nd
+%description -n libndverbs-nd0
 A C++20 interface in the manner of NetworkDirect, over libibverbs and
 librdmacm. It comes with the software device ndverbs, and does not need it.
 
 %package -n libndverbs-nd-devel
 Summary:        C++ adapter library for RDMA devices: development files
-Requires:       libndverbs-nd%{?_isa} = %{version}-%{release}
+Group:          Development/Libraries
+Requires:       libndverbs-nd0%{?_isa} = %{version}-%{release}
 
 %description -n libndverbs-nd-devel
 The headers, CMake package, pkg-config file and examples of libndverbs-nd.
@@ -94,9 +95,10 @@ The headers, CMake package, pkg-config file and examples of libndverbs-nd.
 # Plain commands, since the CMake macros differ between distributions.
 %build
 %{?set_build_flags}
+export LDFLAGS="$LDFLAGS -Wl,--hash-style=both"
 cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
-    -DCMAKE_INSTALL_DOCDIR=%{_docdir}/%{name} \
+    -DCMAKE_INSTALL_DOCDIR=%{_docdir}/%{name} -DCMAKE_INSTALL_SO_NO_EXE=OFF \
     -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     -DNDV_BUILD_TESTS=OFF -DNDV_SYSTEM_INSTALL=ON
 cmake --build build --parallel %{_smp_build_ncpus}
@@ -112,6 +114,10 @@ dkms install -m %{name} -v %{version} || :
 
 %preun dkms
 dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
+
+%post -n libndverbs-nd0 -p /sbin/ldconfig
+
+%postun -n libndverbs-nd0 -p /sbin/ldconfig
 
 %files
 %{_bindir}/ndv
@@ -138,8 +144,8 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %files ibacm
 %{_libdir}/ibacm/
 
-%files -n libndverbs-nd
-%license LICENSE LICENSES/*
+%files -n libndverbs-nd0
+%doc LICENSE LICENSES/*
 %{_libdir}/libndverbs-nd.so.*
 
 %files -n libndverbs-nd-devel
