@@ -128,11 +128,15 @@ bool match_device(verbs_sysfs_dev* found) {
   return version == NDV_ABI_VERSION && fits_libibverbs(found->name);
 }
 
+// An entry of zeros ends the table. libibverbs walks it for every other driver's device, without
+// looking whether there is one.
+constexpr uint64_t kEmptyMatchTable[4] = {};
+
 constexpr verbs_device_ops kDeviceOps = {
     .name = "ndverbs",
     .min_abi_version = 0,  // match_device() checks it, with a better message
     .max_abi_version = UINT32_MAX,
-    .match_table = nullptr,
+    .match_table = kEmptyMatchTable,
     .static_providers = nullptr,
     .match_device = match_device,
     .alloc_context =

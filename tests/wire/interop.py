@@ -4,6 +4,7 @@
 import argparse
 import contextlib
 import itertools
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -106,7 +107,9 @@ class Scenes:
         with contextlib.closing(Partner()) as partner:
             for node, addresses in ((HERE, here), (partner, there)):
                 node.run("ip", "address", "add", f"{addresses[6]}/64", "dev", "eth0", "nodad")
-            rxe = Rxe("rxe", partner, "rxe0", there)
+            # A machine that has the provider installed loads it for other devices too.
+            rxe = Rxe("rxe", partner, "rxe0", there,
+                      ["env", f"RDMAV_DRIVERS={os.environ['RDMAV_DRIVERS']}"])
             self.against_rxe(Endpoint("kernel", HERE, "ndv0", here), rxe)
             HERE.run("rdma", "link", "delete", "ndv0")
             self.against_rxe(self.embedded_at(here, "eth0"), rxe)
