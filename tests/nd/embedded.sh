@@ -9,4 +9,5 @@ trap 'rm -rf -- "$work"' EXIT
 export NDV_FABRIC=$work/fabric
 
 "$1" run -- "$2" 127.0.0.1
-"$1" run -- "$2" 127.0.0.1 '[removal]' -- "$1" fault remove
+# Without this variable, libibverbs frees no object of a device that has been removed.
+RDMAV_ALLOW_DISASSOC_DESTROY=1 "$1" run -- "$2" 127.0.0.1 '[removal]' -- "$1" fault remove
