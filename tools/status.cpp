@@ -226,9 +226,9 @@ void show_status(const StatusOptions& options) {
       text = status.dump(options.watch ? -1 : 2, ' ', false, Json::error_handler_t::replace) + "\n";
     } else {
       text = status_as_text(status);
-      text = !options.watch                 ? text
-             : ::isatty(STDOUT_FILENO) != 0 ? kClearScreen + text
-                                            : text + "\n";
+      if (options.watch) {
+        text.insert(0, ::isatty(STDOUT_FILENO) != 0 ? kClearScreen : "\n");
+      }
     }
     if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
       fabric::fail(errno, "cannot write the status");
