@@ -52,7 +52,7 @@ static void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
 static bool dispatch(struct ndv_device *device, struct ndv_link *link,
 		     const struct ndv_frame *frame, struct ndv_frame_header *answer)
 {
-	if (ndv_likely(frame->header.dest_qpn != NDV_MULTICAST_QPN))
+	if (ndv_likely(!ndv_frame_is_multicast(&frame->header)))
 		return deliver(device, link, frame->header.dest_qpn, frame, answer);
 	deliver_to_group(device, link, frame);
 	return false;
@@ -71,6 +71,8 @@ static bool is_well_formed(const struct ndv_frame *frame)
 
 	for (u32 i = 0; i < frame->payload.count; i++)
 		carried += frame->payload.spans[i].length;
+	if (header->op >= NDV_FRAME_ACK && header->transport != NDV_QPT_RC)
+		return false;
 	return header->op <= NDV_FRAME_ATOMIC_DATA && header->length <= NDV_MAX_MESSAGE &&
 	       carried == ndv_frame_payload_size(header);
 }

@@ -3,6 +3,7 @@
 #ifndef NDV_ENGINE_LINK_H
 #define NDV_ENGINE_LINK_H
 
+#include "abi/geometry.h"
 #include "abi/limits.h"
 #include "engine/host.h"
 
@@ -95,6 +96,11 @@ struct ndv_frame {
 		*path; /* as the sender sees it; on receipt, for datagrams and wires */
 };
 
+static inline bool ndv_frame_is_multicast(const struct ndv_frame_header *header)
+{
+	return header->dest_qpn == NDV_MULTICAST_QPN && header->transport == NDV_QPT_UD;
+}
+
 /* How many bytes travel with a frame. */
 static inline u32 ndv_frame_payload_size(const struct ndv_frame_header *header)
 {
@@ -137,7 +143,7 @@ struct ndv_link_ops {
 	 */
 	bool (*fetch)(struct ndv_link *link, const struct ndv_frame *frame,
 		      const struct ndv_payload *sink);
-	/* Optional; as send(). A link may hold back a connected QP's frames until this call. */
+	/* Optional. It follows a connected QP's frames, under the same hold of that QP's lock. */
 	void (*flush)(struct ndv_link *link);
 };
 

@@ -301,7 +301,7 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 		if (ndv_unlikely(tap) && !lost)
 			ndv_tap_observe(tap, qp, frame);
 		advance(qp, frame->header.length, last);
-		if (!lost && (loopback || frame->header.dest_qpn == NDV_MULTICAST_QPN))
+		if (!lost && (loopback || ndv_frame_is_multicast(&frame->header)))
 			deliver_unlocked(qp, frame);
 		if (qp->transport != NDV_QPT_RC && qp->state != NDV_QPS_RESET)
 			ndv_completer_acknowledge(qp, req->psn);

@@ -99,6 +99,9 @@ struct ndv_ib_srq {
 struct ndv_ib_qp {
 	struct ib_qp ib;
 	struct ndv_qp *engine;
+	/* RDMA netlink goes on querying a QP until its destruction has returned to the core. */
+	struct mutex query_lock;
+	bool destroyed;
 	struct ndv_kverbs_qp *kverbs; /* NULL for a process's QP */
 	struct work_struct work;
 	struct hrtimer timer;

@@ -38,8 +38,12 @@ static void report_caps(const struct ndv_ib_qp *qp, const struct ndv_qp_caps *ca
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct ndv_ib_qp *qp = to_ndv_qp(ibqp);
-	int err = ndv_qp_destroy(qp->engine);
+	int err;
 
+	mutex_lock(&qp->query_lock);
+	err = ndv_qp_destroy(qp->engine);
+	qp->destroyed = !err;
+	mutex_unlock(&qp->query_lock);
 	if (err)
 		return err;
 	ndv_ib_worker_stop(qp);
@@ -77,6 +81,7 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *ibinit, struct 
 		      ndv_kverbs_qp_alloc(qp, &init, &request);
 	if (err)
 		return err;
+	mutex_init(&qp->query_lock);
 	ndv_ib_worker_init(qp);
 	err = ndv_qp_create(to_ndv_pd(ibqp->pd)->engine, &init, &request, &response, &qp->engine);
 	if (err) {
@@ -137,7 +142,10 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *ibattr, int mask,
 	struct ndv_qp_attr attr = {};
 	struct ndv_qp_init init = {};
 
-	ndv_qp_query(qp->engine, &attr, &init);
+	mutex_lock(&qp->query_lock);
+	if (!qp->destroyed)
+		ndv_qp_query(qp->engine, &attr, &init);
+	mutex_unlock(&qp->query_lock);
 	*ibattr = (struct ib_qp_attr){
 		.qp_state = attr.state,
 		.cur_qp_state = attr.state,
@@ -211,10 +219,15 @@ static int put_details(struct sk_buff *message, struct ndv_qp *qp)
 static int fill_res_qp_entry(struct sk_buff *message, struct ib_qp *ibqp)
 {
 	struct nlattr *table = nla_nest_start(message, RDMA_NLDEV_ATTR_DRIVER);
+	struct ndv_ib_qp *qp = to_ndv_qp(ibqp);
+	int err;
 
 	if (!table)
 		return -EMSGSIZE;
-	if (put_details(message, to_ndv_qp(ibqp)->engine)) {
+	mutex_lock(&qp->query_lock);
+	err = qp->destroyed ? 0 : put_details(message, qp->engine);
+	mutex_unlock(&qp->query_lock);
+	if (err) {
 		nla_nest_cancel(message, table);
 		return -EMSGSIZE;
 	}

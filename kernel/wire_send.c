@@ -17,6 +17,18 @@
 /* Of the packets that no window bounds, this much may wait for the netdevs of a namespace. */
 #define MAX_QUEUED SZ_1M
 
+/*
+ * The route of the frames that a QP is sending in one go. The engine holds that QP's lock from the
+ * first of them to the flush, so they stay on one CPU and no other's come between.
+ */
+static DEFINE_PER_CPU(struct dst_entry *, burst_route);
+
+static void end_burst(struct ndv_link *link)
+{
+	dst_release(this_cpu_read(burst_route));
+	this_cpu_write(burst_route, NULL);
+}
+
 static struct dst_entry *route_ipv4(struct sock *sk, int ifindex, const struct ndv_path *path,
 				    __be16 source_port)
 {
@@ -103,20 +115,21 @@ static void transmit(struct ndv_ib_device *dev, struct sock *sk, const struct nd
 	const int ifindex = READ_ONCE(dev->port.ifindexes[frame->path->sgid_index]);
 	const u16 source_port = ndv_roce_source_port(frame);
 	const bool ipv4 = sk->sk_family == AF_INET;
-	struct dst_entry *dst;
+	struct dst_entry *dst = this_cpu_read(burst_route);
 	struct sk_buff *skb;
 
-	dst = (ipv4 ? route_ipv4 : route_ipv6)(sk, ifindex, frame->path, htons(source_port));
+	if (!dst)
+		dst = (ipv4 ? route_ipv4 : route_ipv6)(sk, ifindex, frame->path,
+						       htons(source_port));
 	if (IS_ERR(dst)) {
 		ndv_link_dropped(dev->engine, frame->header.src_qpn, "no route to the peer");
 		return;
 	}
+	this_cpu_write(burst_route, dst);
 	skb = build_packet(dev, frame, dst, source_port);
-	if (!skb) {
-		dst_release(dst);
+	if (!skb)
 		return;
-	}
-	skb_dst_set(skb, dst);
+	skb_dst_set(skb, dst_clone(dst));
 	if (is_unbounded(&frame->header))
 		skb_set_owner_w(skb, sk);
 	if (ipv4)
@@ -142,10 +155,12 @@ static enum ndv_link_verdict send_frame(struct ndv_link *link, const struct ndv_
 	rcu_read_lock();
 	transmit(dev, socket->sk, frame);
 	rcu_read_unlock();
+	if (frame->header.transport == NDV_QPT_UD)
+		end_burst(link);
 	return NDV_LINK_TAKEN;
 }
 
-static const struct ndv_link_ops wire_ops = { .send = send_frame };
+static const struct ndv_link_ops wire_ops = { .send = send_frame, .flush = end_burst };
 
 const struct ndv_link ndv_ib_wire_link = {
 	.ops = &wire_ops,

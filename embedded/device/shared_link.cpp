@@ -48,8 +48,7 @@ const ndv_link_ops SharedLink::kOps = {
     .send =
         [](ndv_link* link, const ndv_frame* frame, u64* ticket) noexcept {
           Switchboard& switchboard = static_cast<SharedLink*>(link)->switchboard_;
-          if (ndv_unlikely(frame->header.dest_qpn == NDV_MULTICAST_QPN) &&
-              frame->header.transport == NDV_QPT_UD) {
+          if (ndv_unlikely(ndv_frame_is_multicast(&frame->header))) {
             return send_to_group(switchboard, *frame);
           }
           return send_to_peer(switchboard, *frame, ticket);

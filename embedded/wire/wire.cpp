@@ -73,7 +73,7 @@ Wire::Wire(const std::string& netdev, ndv_device* device, fabric::Membership& me
 }
 
 ndv_link_verdict Wire::send(const ndv_frame& frame, u64* ticket) {
-  if (frame.header.dest_qpn == NDV_MULTICAST_QPN &&
+  if (ndv_frame_is_multicast(&frame.header) &&
       fabric_link_.ops->send(&fabric_link_, &frame, ticket) != NDV_LINK_TAKEN) {
     return NDV_LINK_FULL;
   }

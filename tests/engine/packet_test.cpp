@@ -150,6 +150,9 @@ TEST_CASE("a packet with a right CRC that is not for this connection is counted 
     SECTION("does not exist") {
       packet.bytes[7]++;
     }
+    SECTION("is the one for multicast, which only a datagram may name") {
+      std::fill_n(&packet.bytes[5], 3, 0xff);
+    }
     SECTION("is of another transport") {
       packet.bytes[0] |= 0x20;
     }

@@ -211,6 +211,15 @@ TEST_CASE_METHOD(SpareLink, "a refused command is counted on its port", "[.kerne
   CHECK(eventually([&] { return first_line(counter) == "1"; }));
 }
 
+TEST_CASE_METHOD(InGuest, "QPs can be listed while they are being destroyed", "[.kernel]") {
+  CHECK(succeeds({"timeout", "100", "sh", "-c",
+                  "(while :; do rdma resource show qp -dd; done >/dev/null) & lister=$!; "
+                  "ucmatose -p 7501 -c 16 -C 0 >/dev/null & server=$!; "
+                  "until rdma resource show cm_id | grep -q LISTEN; do :; done; "
+                  "ucmatose -p 7501 -c 16 -C 0 -s 192.0.2.1 >/dev/null && wait $server; "
+                  "status=$?; kill $lister; exit $status"}));
+}
+
 TEST_CASE_METHOD(InGuest, "the connection manager talks to itself through QP1", "[.kernel]") {
   const auto rping = [](const char* role) {
     return start({"timeout", "60", "rping", role, "-a", "192.0.2.1", "-C", "3", "-V"});
