@@ -26,8 +26,10 @@ int ndv_ib_folder_create(struct ndv_ib_device *dev)
 	struct ndv_ib_netdev_folder *folder = &dev->folder;
 
 	mutex_lock(&folder->lock);
-	folder->device = kobject_create_and_add("device", &dev->ib.dev.kobj);
-	if (folder->device)
+	/* A device is enabled again each time that it moves to another namespace. */
+	if (!folder->device)
+		folder->device = kobject_create_and_add("device", &dev->ib.dev.kobj);
+	if (folder->device && !folder->net)
 		folder->net = kobject_create_and_add("net", folder->device);
 	mutex_unlock(&folder->lock);
 	ndv_ib_folder_follow_netdev(dev);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Port 4791 in each network namespace that has a device, and the packets that arrive there. */
+#include <linux/delay.h>
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
 #include <linux/rtnetlink.h>
@@ -14,7 +15,6 @@
 
 static unsigned int pernet_id;
 static DEFINE_MUTEX(sockets_lock);
-static DECLARE_WAIT_QUEUE_HEAD(sockets_closed);
 
 static void read_ipv4_header(const struct iphdr *ip, struct ndv_path *path,
 			     struct ndv_envelope *envelope)
@@ -164,7 +164,6 @@ void ndv_ib_wire_close(struct ndv_ib_device *dev)
 	else
 		synchronize_net();
 	mutex_unlock(&sockets_lock);
-	wake_up_all(&sockets_closed);
 }
 
 /* The netdev joins, not the socket, which may be in only a few groups. */
@@ -208,18 +207,32 @@ static int __net_init enter_namespace(struct net *net)
 	return 0;
 }
 
+/* Returns whether none is left. */
+static bool remove_devices(struct ndv_ib_sockets *sockets)
+{
+	struct ndv_ib_device *dev;
+	bool empty;
+
+	mutex_lock(&sockets_lock);
+	list_for_each_entry(dev, &sockets->devices, wire.node) {
+		if (ib_device_try_get(&dev->ib)) {
+			ndv_ib_remove(dev);
+			ib_device_put(&dev->ib);
+		}
+	}
+	empty = list_empty(&sockets->devices);
+	mutex_unlock(&sockets_lock);
+	return empty;
+}
+
 /*
- * The netdevs have left by now, so the removal of their devices has begun. The sockets do not hold
- * their namespace, and must not outlive it.
+ * The sockets do not hold their namespace, and must not outlive it. The netdevs have left by now,
+ * which has begun the removal of their devices, unless one was still registering.
  */
 static void __net_exit leave_namespace(struct net *net)
 {
-	struct ndv_ib_sockets *sockets = net_generic(net, pernet_id);
-
-	wait_event(sockets_closed, list_empty(&sockets->devices));
-	/* Whoever emptied the list closes the sockets under the lock. */
-	mutex_lock(&sockets_lock);
-	mutex_unlock(&sockets_lock);
+	while (!remove_devices(net_generic(net, pernet_id)))
+		msleep(20);
 }
 
 struct pernet_operations ndv_ib_pernet_ops = {

@@ -110,6 +110,19 @@ static bool is_unbounded(const struct ndv_frame_header *header)
 	return header->transport != NDV_QPT_RC || header->op == NDV_FRAME_READ_DATA;
 }
 
+/* What waits for a host that does not answer has a bound of its own, and must hold up nobody. */
+static bool can_leave(struct sk_buff *skb)
+{
+	struct neighbour *neighbour = dst_neigh_lookup_skb(skb_dst(skb), skb);
+	bool known;
+
+	if (!neighbour)
+		return false;
+	known = READ_ONCE(neighbour->nud_state) & NUD_VALID;
+	neigh_release(neighbour);
+	return known;
+}
+
 static void transmit(struct ndv_ib_device *dev, struct sock *sk, const struct ndv_frame *frame)
 {
 	const int ifindex = READ_ONCE(dev->port.ifindexes[frame->path->sgid_index]);
@@ -130,7 +143,7 @@ static void transmit(struct ndv_ib_device *dev, struct sock *sk, const struct nd
 	if (!skb)
 		return;
 	skb_dst_set(skb, dst_clone(dst));
-	if (is_unbounded(&frame->header))
+	if (is_unbounded(&frame->header) && can_leave(skb))
 		skb_set_owner_w(skb, sk);
 	if (ipv4)
 		ip_local_out(sock_net(sk), sk, skb);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 namespace ndv::device {
 namespace {
@@ -11,8 +12,19 @@ namespace {
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kZeros = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
+#ifdef SYS_mmap2
+constexpr long kMapCall = SYS_mmap2;
+#else
+constexpr long kMapCall = SYS_mmap;
+#endif
+
+// These addresses may lie in a hole of a stale region. Through libc, replacing or unmapping them
+// would revoke that region, which takes locks that the caller holds.
 void* map_unforked(void* address, size_t size, int protection, int flags, int fd) {
-  void* mapped = ::mmap(address, size, protection, flags, fd, 0);
+  void* mapped =
+      (flags & MAP_FIXED) != 0
+          ? reinterpret_cast<void*>(::syscall(kMapCall, address, size, protection, flags, fd, 0L))
+          : ::mmap(address, size, protection, flags, fd, 0);
   if (mapped == MAP_FAILED) {
     fabric::fail(errno, "cannot map shared memory");
   }
@@ -58,7 +70,7 @@ Mapping& Mapping::operator=(Mapping&& other) noexcept {
 
 Mapping::~Mapping() {
   if (address_ != nullptr) {
-    ::munmap(address_, size_);
+    ::syscall(SYS_munmap, address_, size_);
   }
 }
 

@@ -53,7 +53,7 @@ bool advance(Share& share, u32 from, u32 to) {
 }
 
 bool is_with_reader(u32 state) {
-  return state == Share::kTaken || state == Share::kWriterDone;
+  return state >= Share::kTaken && state <= Share::kAbandoned;
 }
 
 }  // namespace
@@ -182,11 +182,15 @@ bool Placer::write_together(const ndv_frame& frame, iovec source, u64 address) {
 }
 
 // If this gives up, the write goes through the ring, which the reader reads only after its half.
+// Its tail must not land twice, so a reader that is storing it, which takes a moment, is waited
+// for.
 u32 Placer::await_reader(Share& share) const {
   u32 state = 0;
   for (const u64 start = now(); is_with_reader(state = ndv_load_acquire(&share.state));) {
     const u64 waited = now() - start;
-    if (waited > kLongestWaitNanoseconds || !is_usable()) {
+    if (!is_usable() ||
+        (waited > kLongestWaitNanoseconds &&
+         (state == Share::kTaken || advance(share, Share::kWriterDone, Share::kAbandoned)))) {
       break;
     }
     if (waited > kSpinNanoseconds) {
@@ -209,12 +213,16 @@ void Placer::assist(const BoardLayout& own) {
   const auto address = write.length != 0 ? find_exposed(own, write) : std::nullopt;
   const u32 tail = tail_length(address.value_or(0), write.length);
   const iovec body = vector_at(address.value_or(0), write.length - tail);
-  if (!address || !transfer(Direction::kFromPeer, {&body, 1}, share.source, body.iov_len, 0)) {
-    ndv_store_release(&share.state, u32{Share::kFailed});
-  } else if (!advance(share, Share::kTaken, Share::kReaderDone)) {
-    store_tail(static_cast<u8*>(body.iov_base) + write.length, tail_bytes, tail);
-    ndv_store_release(&share.state, u32{Share::kComplete});
+  const bool fetched =
+      address && transfer(Direction::kFromPeer, {&body, 1}, share.source, body.iov_len, 0);
+  if (fetched && advance(share, Share::kTaken, Share::kReaderDone)) {
+    return;
   }
+  const bool finishes = fetched && advance(share, Share::kWriterDone, Share::kFinishing);
+  if (finishes) {
+    store_tail(static_cast<u8*>(body.iov_base) + write.length, tail_bytes, tail);
+  }
+  ndv_store_release(&share.state, u32{finishes ? Share::kComplete : Share::kFailed});
 }
 
 }  // namespace ndv::device

@@ -51,7 +51,20 @@ enum Waiting : u32 {
 
 // The second half of a long direct write, which the writer offers to the reader's processor.
 struct Share {
-  enum State : u32 { kWithdrawn, kOffered, kTaken, kWriterDone, kReaderDone, kComplete, kFailed };
+  // kTaken -> kReaderDone, and the writer stores the tail; or
+  // kTaken -> kWriterDone -> kFinishing -> kComplete, and the reader does; or
+  // kTaken -> kWriterDone -> kAbandoned -> kFailed, and nobody does.
+  enum State : u32 {
+    kWithdrawn,
+    kOffered,
+    kTaken,
+    kWriterDone,
+    kFinishing,
+    kAbandoned,
+    kReaderDone,
+    kComplete,
+    kFailed
+  };
 
   u32 state;
   u32 offers;              // so far

@@ -211,6 +211,20 @@ TEST_CASE_METHOD(Apart, "a long send never carries what its buffer holds after i
   }
 }
 
+TEST_CASE_METHOD(Apart, "a link can be made in the hole that an unmapped region has left") {
+  // Registered before it is unmapped, and large enough to have taken the place of the next
+  // mappings.
+  constexpr size_t kLength = 64 << 20;
+  there.create([pd = there.pd] {
+    void* memory = mmap(nullptr, kLength, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ibv_mr* region = ibv_reg_mr(pd, memory, kLength, 0);
+    munmap(memory, kLength);
+    return region;
+  });
+  connect();
+  CHECK((delivers(a, b) && delivers(b, a)));
+}
+
 TEST_CASE("a process that must not place writes through the rings") {
   const bool is_fatal = GENERATE(false, true);
   Peer peer;
