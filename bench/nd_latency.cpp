@@ -14,13 +14,15 @@
 #include <cstdio>
 #include <ndverbs/nd.hpp>
 
+#include "bench/processors.hpp"
+
 namespace {
 
 namespace nd = ndv::nd;
 using Clock = std::chrono::steady_clock;
 
 constexpr int kTurns = 200;
-constexpr int kRoundTripsInTurn = 500;
+constexpr int kRoundTripsInTurn = 100;
 constexpr uint32_t kDepth = 16;
 
 void require(bool condition, const char* what) {
@@ -156,6 +158,8 @@ int main(int argc, char** argv) try {
   require(::pipe(pipe.data()) == 0, "cannot make a pipe");
   const pid_t server = ::fork();
   require(server >= 0, "cannot fork");
+  // Both sides spin, so each needs a processor of its own.
+  ndv::bench::take_processor(server == 0 ? 0 : 1);
   if (server == 0) {
     serve(address, mode, pipe[1]);
   } else {
