@@ -9,13 +9,17 @@
 namespace ndv::acm {
 namespace {
 
+void log_failure(const std::exception& error) {
+  acm_write(0, "ndverbs: ERROR - %s\n", error.what());
+}
+
 template <typename Call>
 int logging_failure(Call call) noexcept {
   try {
     call();
     return 0;
   } catch (const std::exception& error) {
-    acm_write(0, "ndverbs: ERROR - %s\n", error.what());
+    log_failure(error);
     return -1;
   }
 }
@@ -40,7 +44,10 @@ template <auto kAnswer, auto kRespond>
 int serve(void* address, acm_msg* request, uint64_t client) {
   Endpoint& source = static_cast<Address*>(address)->endpoint();
   acm_msg reply{};
-  if (logging_failure([&] { reply = kAnswer(source, *request); }) != 0) {
+  try {
+    reply = kAnswer(source, *request);
+  } catch (const std::exception& error) {
+    log_failure(error);
     reply = refuse(source, *request, ACM_STATUS_ENOTCONN);
   }
   return kRespond(client, &reply);

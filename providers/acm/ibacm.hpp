@@ -4,5 +4,9 @@
 
 // ibacm itself defines the functions, and has to find provider_query() here.
 #pragma GCC visibility push(default)
+#ifdef __clang__
+// The header's acm_log() has no space after a string, which C++ reads as a suffix.
+#pragma clang diagnostic ignored "-Wreserved-user-defined-literal"
+#endif
 #include <infiniband/acm_prov.h>
 #pragma GCC visibility pop
