@@ -32,6 +32,11 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 	return 0;
 }
 
+void ndv_device_announce_removal(struct ndv_device *device)
+{
+	ndv_store(&device->leaving, true);
+}
+
 void ndv_device_destroy(struct ndv_device *device)
 {
 	ndv_table_cleanup(&device->qps);

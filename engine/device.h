@@ -33,6 +33,7 @@ struct ndv_device {
 	u32 budget;
 	u32 mtu;
 	u8 ports;
+	bool leaving;
 	const struct ndv_tap *tap;
 	struct ndv_link loopback;
 	struct ndv_table qps;

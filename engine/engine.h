@@ -82,6 +82,8 @@ struct ndv_device_config {
 };
 
 int ndv_device_create(const struct ndv_device_config *config, struct ndv_device **device);
+/* The objects are about to be destroyed in any order. What fails from now on counts as flushed. */
+void ndv_device_announce_removal(struct ndv_device *device);
 /* Only once its contexts are gone, and no link or worker can call in. */
 void ndv_device_destroy(struct ndv_device *device);
 /* The port's active MTU, which bounds a datagram. It starts at 4096. From any context. */

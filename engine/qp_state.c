@@ -82,6 +82,8 @@ void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 void ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq, struct ndv_cqe *cqe, bool solicited)
 {
 	cqe->my_qpn = ndv_to_be32(qp->qpn);
+	if (ndv_unlikely(cqe->syndrome) && ndv_load(&qp->device->leaving))
+		cqe->syndrome = NDV_WR_FLUSH_ERR;
 	if (ndv_unlikely(!ndv_cq_post(cq, cqe, solicited)))
 		ndv_qp_fatal(qp, "its CQ has overrun");
 }

@@ -130,6 +130,26 @@ static struct notifier_block netdev_notifier = {
 	.notifier_call = netdev_event,
 };
 
+static int client_add(struct ib_device *ibdev)
+{
+	return ibdev->ops.owner == THIS_MODULE ? 0 : -EOPNOTSUPP;
+}
+
+static void client_remove(struct ib_device *ibdev, void *data)
+{
+	ndv_device_announce_removal(to_ndv_device(ibdev)->engine);
+}
+
+/*
+ * The core tells a driver of a removal only after uverbs has destroyed the users' objects, a region
+ * perhaps before the QP that uses it. It tells its newest client first, which this is to uverbs.
+ */
+static struct ib_client removal_client = {
+	.name = KBUILD_MODNAME,
+	.add = client_add,
+	.remove = client_remove,
+};
+
 static struct rdma_link_ops link_ops = {
 	.type = KBUILD_MODNAME,
 	.newlink = new_link,
@@ -152,9 +172,14 @@ static int __init ndv_ib_init(void)
 	err = register_netdevice_notifier(&netdev_notifier);
 	if (err)
 		goto unregister_pernet;
+	err = ib_register_client(&removal_client);
+	if (err)
+		goto unregister_notifier;
 	rdma_link_register(&link_ops);
 	return 0;
 
+unregister_notifier:
+	unregister_netdevice_notifier(&netdev_notifier);
 unregister_pernet:
 	unregister_pernet_subsys(&ndv_ib_pernet_ops);
 destroy_removal_queue:
@@ -175,6 +200,7 @@ static void __exit ndv_ib_exit(void)
 	mutex_unlock(&devices_lock);
 	unregister_netdevice_notifier(&netdev_notifier);
 	destroy_workqueue(removal_queue);
+	ib_unregister_client(&removal_client);
 	unregister_pernet_subsys(&ndv_ib_pernet_ops);
 	destroy_workqueue(ndv_ib_workqueue);
 }

@@ -87,6 +87,8 @@ unsigned Context::remove(unsigned device) {
     return 0;
   }
   port_events_[0].post(kDeviceFatal);
+  // Otherwise a request could fail for the want of a region that went before its QP.
+  objects_.for_each<Qp>([](const Qp& qp) { ndv_qp_break(qp.qp, "the device has been removed"); });
   close_objects();
   ndv_context_revoke(engine());
   async_events_->hang_up();
