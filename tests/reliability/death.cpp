@@ -208,6 +208,22 @@ TEST_CASE_METHOD(Calling, "A server's connections and port outlive its forked ch
   CHECK(server.next_event(call.callee) == RDMA_CM_EVENT_DISCONNECTED);
 }
 
+// Returns once the child has come out of fork().
+pid_t fork_sleeper() {
+  int ends[2];
+  must_hold(pipe(ends) == 0, "pipe");
+  const pid_t child = fork();
+  close(ends[1]);
+  if (child == 0) {
+    std::this_thread::sleep_for(3 * patience);
+    _exit(0);
+  }
+  char nothing = 0;
+  must_hold(child > 0 && read(ends[0], &nothing, 1) == 0, "fork");
+  close(ends[0]);
+  return child;
+}
+
 TEST_CASE_METHOD(Calling, "A child does not keep its killed parent's objects alive") {
   Host here;
   Host there{&server.peer};
@@ -216,18 +232,9 @@ TEST_CASE_METHOD(Calling, "A child does not keep its killed parent's objects ali
   join(a, b);
   const Request write = wr::write(here.random(64), there.blank(64));
   const Call call{client, server, listener};
-  const pid_t child = server.peer.run([] {
-    const pid_t made = fork();
-    if (made == 0) {
-      std::this_thread::sleep_for(3 * patience);
-      _exit(0);
-    }
-    return made;
-  });
-  REQUIRE(child > 0);
+  const pid_t child = server.peer.run([] { return fork_sleeper(); });
   server.peer.kill();
-  // The child may not have run yet.
-  CHECK(eventually([&] { return a.perform(write) == failed(IBV_WC_RETRY_EXC_ERR); }));
+  CHECK(a.perform(write) == failed(IBV_WC_RETRY_EXC_ERR));
   // In the kernel, the descriptor of the connection is librdmacm's, which a child does keep.
   if (is_embedded()) {
     CHECK(client.next_event(call.caller) == RDMA_CM_EVENT_DISCONNECTED);

@@ -156,6 +156,8 @@ Holdings holdings() {
     ++held.mappings;
   }
   if (!is_embedded()) {
+    // Each processor holds back its share of the counts until this is read.
+    std::ifstream{"/proc/sys/vm/stat_refresh"}.get();
     held.pinned_pages = field_of("/proc/vmstat", "nr_foll_pin_acquired") -
                         field_of("/proc/vmstat", "nr_foll_pin_released");
     held.slab_kib = field_of("/proc/meminfo", "SUnreclaim:");

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The device goes while processes use it.
+#include <fstream>
 #include <iostream>
+#include <map>
+#include <set>
+#include <sstream>
 
 #include "tests/reliability/activity.hpp"
 #include "tests/reliability/call.hpp"
@@ -74,11 +78,17 @@ std::chrono::milliseconds remove_under_traffic(Removal way) {
 // Returns the longest of them.
 std::chrono::milliseconds remove_repeatedly(size_t rounds) {
   const std::vector<Removal> ways = ways_to_remove();
-  std::chrono::milliseconds longest{};
+  std::map<Removal, std::multiset<std::chrono::milliseconds>> durations;
   for (size_t round = 0; round < rounds; ++round) {
-    longest = std::max(longest, remove_under_traffic(ways[round % ways.size()]));
+    const Removal way = ways[round % ways.size()];
+    durations[way].insert(remove_under_traffic(way));
   }
-  std::cout << rounds << " removals, the longest " << longest.count() << " ms" << std::endl;
+  std::chrono::milliseconds longest{};
+  for (const auto& [way, times] : durations) {
+    std::cout << way << ": " << times.size() << " times, " << times.begin()->count() << " to "
+              << times.rbegin()->count() << " ms" << std::endl;
+    longest = std::max(longest, *times.rbegin());
+  }
   return longest;
 }
 
@@ -101,13 +111,22 @@ struct Removable {
 TEST_CASE_METHOD(Removable, "Removal flushes what is outstanding and refuses the rest", "[alone]") {
   User user;
   Host& host = user.host;
+  // In whichever order the objects go, one of the regions goes well before the QP.
+  const auto pad = [&] {
+    for (int i = 0; i < 30; ++i) {
+      host.blank(64);
+    }
+  };
+  const Buffer older = host.random(64);
+  pad();
   Endpoint a{host};
-  Endpoint b{host};
+  Endpoint b{host, {.rnr_timer = 1}};
   join(a, b);
+  pad();
   const Buffer buffer = host.random(64);
   a.post(wr::write(buffer.first(8), buffer.from(8)).id(1));
   for (uint64_t id = 2; id < 12; ++id) {
-    a.post(wr::send(buffer).id(id));  // waits for a receive that never comes
+    a.post(wr::send({older, buffer}).id(id));  // waits for a receive that never comes
     a.receive(buffer, id);
   }
   REQUIRE(eventually([&] { return same(buffer.first(8), buffer.slice(8, 8)); }));
@@ -166,6 +185,22 @@ TEST_CASE_METHOD(Removable, "A request that nobody had taken goes with the devic
   administrator.remove();
   REQUIRE(user.sees_fatal_event());
   CHECK(user.peer.run([=] { return cm::next_event(listener); }) == RDMA_CM_EVENT_DEVICE_REMOVAL);
+}
+
+TEST_CASE_METHOD(Removable, "A removed device leaves its multicast groups", "[alone]") {
+  const auto netdev_is_member = [] {
+    std::stringstream groups;
+    groups << std::ifstream{"/proc/net/igmp"}.rdbuf();
+    return groups.str().find("7777FFEF") != std::string::npos;
+  };
+  User user;
+  Endpoint member{user.host, {.type = IBV_QPT_UD}};
+  member.advance();
+  REQUIRE(member.try_attach(multicast_group(0x7777)) == 0);
+  CHECK(netdev_is_member() == !is_embedded());
+  administrator.remove();
+  CHECK(user.sees_fatal_event());
+  CHECK_FALSE(netdev_is_member());
 }
 
 TEST_CASE("Removal does not wait for a stopped user, and the device works again", "[alone]") {
