@@ -84,6 +84,8 @@ ROWS = [
         0.4, "UCX over TCP", Ucx("tag_bw", 500, "tcp", across_veth)),
     against_one_qp(1000),
     against_one_qp(10_000),
+    Row("embedded-nd-lat-8", LATENCY, 8, own("nd_latency", "library"), 1.1,
+        "raw verbs", own("nd_latency", "verbs")),
     Row("embedded-idle-qp", Quantity.MEMORY, 0, own("queues", "memory", "10000"), 4),
     Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1),
     Row("embedded-start-up", Quantity.DURATION, 0, StartUp(), 10),

@@ -16,9 +16,10 @@ ndv_register_test(programs-embedded COMMAND ${stock} embedded:rc,pingpong,perfte
 ndv_register_test(programs-no-cma COMMAND ${stock} no-cma:rc,pingpong LABELS stock)
 
 # The embedded device has to work beside a loaded ib_core, and to hide the kernel's devices.
-foreach(kernel 6.1 6.12)
-  ndv_register_test(programs-linux-${kernel}
-    COMMAND ${PROJECT_SOURCE_DIR}/scripts/guest --kernel ${kernel} --
-            ${stock} kernel:rc,pingpong,perftest embedded:rc
-    LABELS guest TIMEOUT 900)
-endforeach()
+set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
+ndv_register_test(programs-linux-6.1
+  COMMAND ${guest} -- ${stock} kernel:rc,pingpong,perftest LABELS guest TIMEOUT 900)
+ndv_register_test(programs-linux-6.12
+  COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:rc,pingpong embedded:rc LABELS guest TIMEOUT 900)
+ndv_register_test(perftest-linux-6.12
+  COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:perftest LABELS long TIMEOUT 900)

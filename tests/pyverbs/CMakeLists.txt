@@ -8,3 +8,5 @@ ndv_register_test(pyverbs-embedded COMMAND $<TARGET_FILE:ndv> run -- ${suite} nd
 ndv_register_test(pyverbs-linux-6.1 LABELS guest TIMEOUT 900 COMMAND
   ${PROJECT_SOURCE_DIR}/scripts/guest -- sh -c "echo 16 >/proc/sys/vm/nr_hugepages && exec \"$@\"" sh
   ${suite} ndv0)
+ndv_register_test(pyverbs-rxe LABELS long TIMEOUT 900 COMMAND
+  ${PROJECT_SOURCE_DIR}/scripts/guest --device rxe -- ${suite} rxe0)

@@ -10,3 +10,8 @@ ndv_register_test(reliability-embedded COMMAND
   $<TARGET_FILE:reliability-tests> LABELS stock)
 ndv_register_test(stress-embedded
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/stress --host embedded 3 LABELS stock)
+
+ndv_register_test(reliability-linux-6.1 LABELS long TIMEOUT 900 COMMAND
+  ${PROJECT_SOURCE_DIR}/scripts/guest -- $<TARGET_FILE:reliability-tests>)
+ndv_register_test(removal-under-packets LABELS long TIMEOUT 900 COMMAND
+  ${PROJECT_SOURCE_DIR}/scripts/guest -- ${PROJECT_SOURCE_DIR}/tests/kernel/remove-under-packets)

@@ -46,11 +46,12 @@ ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite
   LABELS stock)
 ndv_register_test(verbs-limits COMMAND ${run} ${suite} "[heavy]" LABELS stock TIMEOUT 300)
 
-# rxe runs the suite as a check of the tests themselves.
 set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
-foreach(kernel 6.1 6.12)
-  ndv_register_test(verbs-linux-${kernel} COMMAND ${guest} --kernel ${kernel} -- ${suite} "~[heavy]"
-    LABELS guest TIMEOUT 900)
-endforeach()
+ndv_register_test(verbs-linux-6.1 COMMAND ${guest} -- ${suite} "~[heavy]" LABELS guest TIMEOUT 900)
+ndv_register_test(verbs-linux-6.12 COMMAND ${guest} --kernel 6.12 -- ${suite} "~[heavy]"
+  LABELS long TIMEOUT 900)
+ndv_register_test(verbs-limits-linux-6.1
+  COMMAND ${guest} --memory 6144 --timeout 3000 -- ${suite} "[heavy]" LABELS long TIMEOUT 3100)
+# As a check of the tests themselves.
 ndv_register_test(verbs-rxe COMMAND ${guest} --device rxe -- ${suite} "~[heavy]"
-  LABELS guest TIMEOUT 900)
+  LABELS long TIMEOUT 900)
