@@ -3,12 +3,12 @@
 #pragma once
 
 #include <atomic>
-#include <memory_resource>
 #include <optional>
 #include <set>
 #include <unordered_map>
 
 #include "embedded/device/qpn_queue.hpp"
+#include "embedded/device/recycler.hpp"
 #include "embedded/device/support.hpp"
 #include "fabric/posix.hpp"
 
@@ -37,7 +37,7 @@ class Agenda {
   Lock lock_;
   QpnQueue due_;
 
-  std::pmr::unsynchronized_pool_resource pool_;
+  Recycler pool_;
   std::pmr::unordered_map<u32, u64> deadline_of_{&pool_};
   std::pmr::set<std::pair<u64, u32>> deadlines_{&pool_};
   fabric::Descriptor alarm_;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <deque>
-#include <memory_resource>
 #include <unordered_set>
 
+#include "embedded/device/recycler.hpp"
 #include "engine/host.h"
 
 namespace ndv::device {
@@ -29,7 +29,7 @@ class QpnQueue {
   }
 
  private:
-  std::pmr::unsynchronized_pool_resource pool_;
+  Recycler pool_;
   std::pmr::deque<u32> order_{&pool_};
   std::pmr::unordered_set<u32> present_{&pool_};
 };

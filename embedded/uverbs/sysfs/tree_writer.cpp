@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/uverbs/sysfs/tree_writer.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <memory>
 #include <random>
 #include <utility>
 
@@ -67,9 +69,14 @@ bool TreeWriter::remove(const std::string& path) const {
 }
 
 void TreeWriter::remove_all_but(const std::string& directory, const std::string& name) const {
-  for (const fs::directory_entry& entry : fs::directory_iterator(root_ / directory)) {
-    if (entry.path().filename() != name) {
-      fs::remove(entry.path());
+  // std::filesystem's iterator would end the process if memory ran out.
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir((root_ / directory).c_str()),
+                                                    ::closedir);
+  fabric::check(listing ? 0 : -1, "cannot list a folder of the tree");
+  while (const dirent* entry = ::readdir(listing.get())) {
+    const std::string found = entry->d_name;
+    if (found != name && found != "." && found != "..") {
+      fs::remove(root_ / directory / found);
     }
   }
 }
