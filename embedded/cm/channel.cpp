@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/cm/channel.hpp"
 
-#include <algorithm>
-
 namespace ndv::cm {
 
 void Channel::post(const Event& event) {
   events_.push_back(event);
   readiness_.raise();
+}
+
+void Channel::adopt(Events events) {
+  if (!events.empty()) {
+    events_.splice(events_.end(), events);
+    readiness_.raise();
+  }
 }
 
 std::optional<Event> Channel::take() {
@@ -22,10 +27,14 @@ std::optional<Event> Channel::take() {
   return event;
 }
 
-std::deque<Event> Channel::withdraw(const std::function<bool(const Event&)>& matches) {
-  std::deque<Event> withdrawn;
-  std::ranges::copy_if(events_, std::back_inserter(withdrawn), matches);
-  if (std::erase_if(events_, matches) != 0 && events_.empty()) {
+Events Channel::withdraw(const std::function<bool(const Event&)>& matches) {
+  Events withdrawn;
+  for (auto next = events_.begin(); next != events_.end();) {
+    if (const auto event = next++; matches(*event)) {
+      withdrawn.splice(withdrawn.end(), events_, event);
+    }
+  }
+  if (!withdrawn.empty() && events_.empty()) {
     readiness_.clear();
   }
   return withdrawn;

@@ -4,8 +4,8 @@
 
 #include <rdma/rdma_user_cm.h>
 
-#include <deque>
 #include <functional>
+#include <list>
 #include <optional>
 
 #include "embedded/uverbs/readiness.hpp"
@@ -21,18 +21,22 @@ struct Event {
   rdma_ucm_event_resp response;
 };
 
+// Events move between lists without allocating, so destroying or migrating an id cannot fail.
+using Events = std::list<Event>;
+
 class Channel {
  public:
   uverbs::Readiness& readiness() { return readiness_; }
 
   void post(const Event& event);
+  void adopt(Events events);
   std::optional<Event> take();
   // Takes out the events that `matches` chooses, in order.
-  std::deque<Event> withdraw(const std::function<bool(const Event&)>& matches);
+  Events withdraw(const std::function<bool(const Event&)>& matches);
 
  private:
   uverbs::Readiness readiness_;
-  std::deque<Event> events_;
+  Events events_;
 };
 
 }  // namespace ndv::cm

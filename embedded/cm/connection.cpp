@@ -79,7 +79,13 @@ void Connection::confirm() {
   send(compose(Kind::kRtu));
 }
 
+bool Connection::can_reject() const {
+  return (state_ >= State::kReqSent && state_ <= State::kRepSent) ||
+         state_ == State::kSidrReqReceived;
+}
+
 void Connection::reject(Reason reason, Bytes private_data) {
+  require(can_reject(), EINVAL, "nothing to reject");
   if (state_ == State::kSidrReqReceived) {
     return send_sidr_rep(SidrStatus::kRejected, {}, private_data);
   }
@@ -91,7 +97,6 @@ void Connection::reject(Reason reason, Bytes private_data) {
   } else if (state_ == State::kRepReceived) {
     rej.subject = Subject::kRep;
   } else {
-    require(state_ == State::kReqSent || state_ == State::kRepSent, EINVAL, "nothing to reject");
     rej.subject = Subject::kOther;
   }
   enter(state_ == State::kRepSent ? State::kTimewait : State::kIdle);

@@ -105,6 +105,7 @@ class Connection {
   void accept(const Offer& offer, Bytes private_data);
   // Answers a REP.
   void confirm();
+  bool can_reject() const;
   void reject(Reason reason, Bytes private_data);
   // Data has arrived ahead of the RTU.
   void assume_established();

@@ -109,19 +109,19 @@ void Id::count_report(const Event& event) {
   }
 }
 
-std::deque<Event> Id::withdraw_events() {
+Events Id::withdraw_events() {
   return channel_->withdraw([this](const Event& event) { return event.id == this; });
 }
 
 void Id::move_to(Channel& channel) {
-  const std::deque<Event> events = withdraw_events();
+  Events events = withdraw_events();
   channel_ = &channel;
   for (const Event& event : events) {
     if (event.newcomer != nullptr) {
       event.newcomer->channel_ = &channel;
     }
-    channel.post(event);
   }
+  channel.adopt(std::move(events));
 }
 
 bool Id::lose_device() {
@@ -227,9 +227,16 @@ void Id::accept(const rdma_ucm_conn_param& param, const rdma_ucm_ece& ece, uint6
     connection().confirm();
     return;
   }
-  require(!is_datagram() || param.qkey == 0 || param.qkey == qkey_, EINVAL,
-          "the id has another Q_Key");
-  connection().accept(offer_of(param, ece), private_data_of(param));
+  Connection& request = connection();
+  try {
+    request.accept(offer_of(param, ece), private_data_of(param));
+  } catch (const uverbs::Refusal&) {
+    // As in Linux. librdmacm goes on to put the QP in the error state.
+    if (request.can_reject()) {
+      request.reject(Reason::kConsumer, {});
+    }
+    throw;
+  }
   user_ = user;
 }
 

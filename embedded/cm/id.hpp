@@ -37,7 +37,7 @@ class Id final : Observer {
 
   uint32_t events_reported() const { return events_reported_; }
   void count_report(const Event& event);
-  std::deque<Event> withdraw_events();
+  Events withdraw_events();
   void move_to(Channel& channel);
   // Returns whether it had one.
   bool lose_device();

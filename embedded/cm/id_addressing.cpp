@@ -160,6 +160,9 @@ void Id::resolve_address(const Address& source, Address destination) {
     notify(EventType::kAddressError, -error, nullptr);
     return;
   }
+  // A wildcard has become one address, and the port is free on the others.
+  binding_.address = source_;
+  manager_.ports().bind(number_, binding_);
   has_device_ = true;
   state_ = State::kAddressResolved;
   notify(EventType::kAddressResolved, 0, nullptr);

@@ -53,7 +53,7 @@ bool is_port_space(uint16_t port_space) {
 
 void Ports::bind(Owner owner, Binding& binding) {
   if (binding.address.port == 0) {
-    choose_port(owner, binding);
+    return choose_port(owner, binding);
   }
   if (const auto taken = try_claim(owner, binding)) {
     // Linux tells the two cases apart.
@@ -70,8 +70,7 @@ void Ports::listen(Owner owner, Binding& binding) {
   if (!lock(F_WRLCK, listener_mark(range_of(binding)))) {
     fabric::fail(errno, kCannotLock);
   }
-  auto& claims = claims_.at(whole_port(binding.port_space, binding.address.port).first);
-  std::ranges::find(claims, owner, &Claim::owner)->listening = true;
+  own_claim(owner, binding).listening = true;
 }
 
 void Ports::release(Owner owner, const Binding& binding) noexcept {
@@ -149,10 +148,24 @@ void Ports::choose_port(Owner owner, Binding& binding) {
     candidate.address.port = kFirstEphemeralPort + (start + i) % kEphemeralPorts;
     if (!try_claim(owner, candidate)) {
       binding.address.port = candidate.address.port;
+      if (binding.reusable) {
+        allow_reuse(owner, binding);
+      }
       return;
     }
   }
   throw uverbs::Refusal(EADDRNOTAVAIL, "no port is free");
+}
+
+// Of a port that has just been chosen. Sharing a lock that is held meets no other.
+void Ports::allow_reuse(Owner owner, const Binding& binding) {
+  lock(F_RDLCK, range_of(binding));
+  own_claim(owner, binding).reusable = true;
+}
+
+Ports::Claim& Ports::own_claim(Owner owner, const Binding& binding) {
+  auto& claims = claims_.at(whole_port(binding.port_space, binding.address.port).first);
+  return *std::ranges::find(claims, owner, &Claim::owner);
 }
 
 // Returns what is in the way.
@@ -160,7 +173,9 @@ std::optional<Ports::Range> Ports::try_claim(Owner owner, const Binding& binding
   const Claim wanted{owner, range_of(binding), binding.reusable, false};
   const int64_t port = whole_port(binding.port_space, binding.address.port).first;
   const auto known = claims_.find(port);
-  auto claims = known != claims_.end() ? known->second : std::vector<Claim>();
+  // Made ahead, so that nothing can fail once the lock is taken.
+  decltype(claims_) changed{{port, known != claims_.end() ? known->second : std::vector<Claim>()}};
+  auto& claims = changed.begin()->second;
   std::erase_if(claims, [owner](const Claim& claim) { return claim.owner == owner; });
   for (const Claim& claim : claims) {
     if (claim.range.overlaps(wanted.range) && !(claim.reusable && wanted.reusable)) {
@@ -178,7 +193,8 @@ std::optional<Ports::Range> Ports::try_claim(Owner owner, const Binding& binding
     }
   }
   unlock_unclaimed({port, port + kPortBytes}, claims);
-  claims_[port] = std::move(claims);
+  claims_.erase(port);
+  claims_.merge(changed);
   return std::nullopt;
 }
 

@@ -63,6 +63,8 @@ class Ports {
   static Range seats_at(const Range& range);
 
   void choose_port(Owner owner, Binding& binding);
+  void allow_reuse(Owner owner, const Binding& binding);
+  Claim& own_claim(Owner owner, const Binding& binding);
   std::optional<Range> try_claim(Owner owner, const Binding& binding);
   void unlock_unclaimed(Range range, const std::vector<Claim>& claims) noexcept;
   Range listener_mark(const Range& range) const;
