@@ -6,6 +6,17 @@ target_link_libraries(ndv_simulation PUBLIC ndv_engine)
 set_target_properties(ndv_simulation PROPERTIES UNITY_BUILD ON EXCLUDE_FROM_ALL ON)
 
 ndv_add_test(engine-tests
-  SOURCES doorbell_test.cpp lossy_test.cpp packet_test.cpp recovery_test.cpp
+  SOURCES doorbell_test.cpp lossy_test.cpp packet_test.cpp recovery_test.cpp shortage_test.cpp
   LIBS ndv_simulation
   TIMEOUT 300)
+target_link_options(engine-tests PRIVATE LINKER:--wrap=ndv_alloc,--wrap=ndv_free)
+
+# It replaces malloc, as a sanitizer does.
+if(NOT NDV_SANITIZE)
+  pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+  ndv_add_test(shortage NO_REGISTER SOURCES heap.cpp verbs_shortage.cpp
+    LIBS PkgConfig::IBVERBS PkgConfig::RDMACM ${CMAKE_DL_LIBS})
+  add_dependencies(shortage ndv)
+  ndv_register_test(shortage COMMAND
+    $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/shortage.d -- $<TARGET_FILE:shortage>)
+endif()

@@ -84,8 +84,7 @@ const ndv_host_ops& Node::host_ops() {
     };
     table.route = [](void* host, const ndv_path* path, u32) {
       Node& node = node_of(host);
-      return std::ranges::equal(path->dgid, node.gid_) ? ndv_loopback_link(node.device)
-                                                       : &node.wire_.link;
+      return std::ranges::equal(path->dgid, node.gid_) ? ndv_loopback_link(node.device) : node.link;
     };
     table.event = [](void* owner, ndv_event event) { node_of(owner).events.push_back(event); };
     table.completion_event = [](void*) {};

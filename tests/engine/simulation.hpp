@@ -71,12 +71,14 @@ class Node {
   ndv_path path_to(const Node& other) const;
   void receive(const Packet& packet);
   Packet encode(const ndv_frame_header& header, const Bytes& payload, const Node& to) const;
+  ndv_link* wire() { return &wire_.link; }
   std::uint64_t counter(ndv_counter which) const { return ndv_device_counter(device, which); }
 
   ndv_device* device = nullptr;
   ndv_context* context = nullptr;
   ndv_pd* pd = nullptr;
   ndv_uar* uar = nullptr;
+  ndv_link* link = wire();  // to all other nodes
 
   std::vector<ndv_event> events;
   int pins = 0;
