@@ -3,7 +3,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Testing.cmake)
 
 # These compile parts of the product that live in headers.
-foreach(part support abi provider)
+foreach(part support abi provider fuzz)
   add_subdirectory(${part})
 endforeach()
 
@@ -11,7 +11,7 @@ endforeach()
 if(NOT NDV_SANITIZE STREQUAL "thread")
   ndv_leave_uninstrumented()
 endif()
-foreach(part engine fabric embedded kernel verbs reliability
+foreach(part engine fabric embedded kernel cm verbs reliability
              pyverbs programs nd acm wire install tools apps)
   add_subdirectory(${part})
 endforeach()

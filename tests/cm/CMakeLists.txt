@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+
+# On the kernel device: NDV_CM_ADDRESS=192.0.2.1 cm-tests
+ndv_add_test(cm-tests NO_REGISTER LIBS ndv_cm_protocol PkgConfig::RDMACM PkgConfig::IBVERBS SOURCES
+  addressing.cpp connections.cpp datagrams.cpp fixture.cpp main.cpp protocol.cpp)
+add_dependencies(cm-tests ndv)
+
+# The cases expect ports to be free, so each run has a fabric to itself.
+function(register_cm_test name address selection)
+  ndv_register_test(${name} ${ARGN} COMMAND env NDV_CM_ADDRESS=${address}
+    $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/${name}.d --
+    $<TARGET_FILE:cm-tests> ${selection})
+endfunction()
+
+register_cm_test(cm 127.0.0.1 "~[slow]")
+if(NOT NDV_SANITIZE)
+  register_cm_test(cm-ipv6 ::1 "~[ipv4]")
+endif()

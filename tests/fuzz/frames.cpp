@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Shared-memory frames: two processes talk through rings, and the input scribbles on the rings.
+#include "embedded/device/ring.hpp"
+#include "tests/fuzz/party.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace ndv::fuzz {
+namespace {
+
+using device::kSmallBulk;
+
+bool lies_in(const ndv_span& span, const void* start, std::size_t size) {
+  const std::uint64_t offset = span.offset - reinterpret_cast<std::uintptr_t>(start);
+  return offset <= size && span.length <= size - offset;
+}
+
+// One direction of a link.
+class Lane : public ndv_link {
+ public:
+  explicit Lane(sim::Node& sender) : ndv_link{} {
+    static const ndv_link_ops kOps = [] {
+      ndv_link_ops table{};
+      table.send = [](ndv_link* link, const ndv_frame* frame, u64*) {
+        return static_cast<Lane*>(link)->put(*frame);
+      };
+      return table;
+    }();
+    ops = &kOps;
+    max_payload = max_read = device::kMaxFramePayload;
+    const auto file = device::make_shared_file("ndverbs-fuzz", device::ring_size(kSmallBulk));
+    writer_ = device::RingWriter(file, kSmallBulk);
+    reader_.attach(file, kSmallBulk);
+    sender.link = this;
+  }
+
+  void deliver(std::uint32_t count, sim::Node& receiver) {
+    for (device::Arrival arrival; count != 0 && reader_.has_frame(); --count, ++taken_) {
+      if (!reader_.take(arrival)) {
+        return;
+      }
+      expect(lies_in(arrival.span, &arrival, sizeof(arrival)) ||
+                 lies_in(arrival.span, reader_.layout() + 1, kSmallBulk),
+             "a payload lies in the slot's copy or in the bulk area");
+      const bool from_wire = (arrival.slot.flags & device::kFromWire) != 0;
+      ndv_receive(receiver.device, from_wire ? receiver.wire() : receiver.link, &arrival.frame);
+      reader_.release();
+    }
+  }
+
+  void scribble(Input& input) {
+    device::RingLayout& ring = *writer_.layout();
+    const std::span<std::uint8_t> shared[] = {
+        bytes_of(ring.slots[taken_ % device::kSlots]),
+        bytes_of(ring.slots[(taken_ + input.below(4)) % device::kSlots]),
+        {reinterpret_cast<std::uint8_t*>(&ring + 1), 4 * device::kLineSize},
+        bytes_of(ring.consumed)};
+    input.overwrite(input.among(shared));
+    writer_.refresh();
+  }
+
+ private:
+  ndv_link_verdict put(const ndv_frame& frame) {
+    if (!writer_.has_room_for(frame)) {
+      return NDV_LINK_FULL;
+    }
+    writer_.put(frame);
+    return NDV_LINK_TAKEN;
+  }
+
+  device::RingWriter writer_;
+  device::RingReader reader_;
+  std::uint32_t taken_ = 0;
+};
+
+}  // namespace
+
+void frames(Input& input) {
+  sim::Network network;
+  std::array parties{Party(network, sim::Node::Family::ipv4),
+                     Party(network, sim::Node::Family::ipv4)};
+  std::array lanes{Lane(parties[0].node), Lane(parties[1].node)};
+  const std::uint8_t path_mtu = 1 + input.below(5);
+  parties[0].meet(parties[1], path_mtu);
+  parties[1].meet(parties[0], path_mtu);
+
+  while (!input.empty()) {
+    const std::uint32_t choice = input.below(6);
+    const std::uint32_t side = choice % 2;
+    if (choice < 2) {
+      parties[side].act(input);
+    } else if (choice < 4) {
+      lanes[side].scribble(input);
+    } else {
+      lanes[side].deliver(1 + input.below(4), parties[1 - side].node);
+      parties[side].resume_qps();
+    }
+  }
+}
+
+}  // namespace ndv::fuzz
