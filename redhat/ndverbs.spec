@@ -9,6 +9,9 @@
 %global private_dir %{_exec_prefix}/lib/%{name}
 %global __provides_exclude_from ^(%{private_dir}|%{_libdir}/ibacm)/
 
+# Such links would be unversioned files in the library's package.
+%global _build_id_links none
+
 %global about %{expand:
 ndverbs is an RDMA device in software, for programs that use libibverbs and
 librdmacm.}
