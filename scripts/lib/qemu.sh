@@ -5,6 +5,8 @@
 
 # A busy host delays a guest's timers, which its kernel would take for broken hardware.
 trust_the_clock=(no_timer_check tsc=reliable)
+# Seconds to reach the initramfs, which takes about 3 under emulation on a quiet machine.
+boot_limit=45
 
 # qemu_command ACCELERATOR: sets the array qemu to what every boot shares.
 qemu_command() {
@@ -75,6 +77,23 @@ add_network() {
     fi
 }
 
+# The first stage announces itself before it loads any module.
+reached_initramfs() {
+    grep -qs 'guest: first stage' "$run_dir/console"
+}
+
+# Ends a guest whose kernel hangs while it boots.
+watch_boot() {
+    local deadline=$((SECONDS + boot_limit))
+    until reached_initramfs || ! kill -0 "$qemu_pid" 2>/dev/null; do
+        if ((SECONDS >= deadline)); then
+            kill "$qemu_pid" || true
+            return
+        fi
+        sleep 0.2
+    done
+}
+
 # run_qemu KERNEL_OPTION...: boots the guest, waits for its end, and sets qemu_status.
 run_qemu() {
     local out err copiers=()
@@ -97,9 +116,11 @@ run_qemu() {
     add_port stderr "/dev/fd/$err"
     add_port outcome "$run_dir/outcome"
 
+    rm -f -- "$run_dir/console"
     timeout --foreground -k 5 "$time_limit" "${qemu[@]}" </dev/null &
     qemu_pid=$!
     exec {out}>&- {err}>&-
+    watch_boot
     qemu_status=0
     wait "$qemu_pid" || qemu_status=$?
     qemu_pid=
