@@ -10,6 +10,10 @@ ndv_add_test(engine-tests
   LIBS ndv_simulation
   TIMEOUT 300)
 target_link_options(engine-tests PRIVATE LINKER:--wrap=ndv_alloc,--wrap=ndv_free)
+# The plain build runs the million, which would take minutes under a sanitizer.
+if(NDV_SANITIZE AND TEST engine-tests)
+  set_property(TEST engine-tests APPEND PROPERTY ENVIRONMENT NDV_OPERATIONS=30000)
+endif()
 
 # It replaces malloc, as a sanitizer does.
 if(NOT NDV_SANITIZE)
