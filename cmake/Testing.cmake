@@ -30,6 +30,11 @@ function(ndv_register_test name)
     LABELS "${arg_LABELS}"
     SKIP_RETURN_CODE 77
     ENVIRONMENT NDV_BUILD_DIR=${PROJECT_BINARY_DIR})
+  # LeakSanitizer guesses the extent of a loaded library's thread-local storage, and can crash on a
+  # wrong guess. The storage is on the heap, where it is scanned anyway.
+  if(NDV_SANITIZE MATCHES address)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
+  endif()
 
   foreach(word IN LISTS arg_COMMAND)
     string(REGEX REPLACE ".*\\$<TARGET_FILE:([^>]+)>.*" "\\1" target "${word}")
