@@ -4,7 +4,7 @@
 
 source "$source_dir/scripts/lib/debug_kernel.sh"
 
-kernel_versions=(6.1 6.12 debug)
+kernel_versions=(6.1 6.12)
 
 # The modules that guests can load, as patterns below lib/modules/RELEASE/kernel.
 guest_modules=(
@@ -102,7 +102,7 @@ fetch_kernel() {
 
 # use_kernel VERSION: sets kernel_dir and kernel_release, fetching the kernel the first time.
 use_kernel() {
-    one_of "the kernel" "$1" "${kernel_versions[@]}"
+    one_of "the kernel" "$1" "${kernel_versions[@]}" debug
     install_packages module
     kernel_dir=$cache_dir/linux-$1
     if [[ $1 == debug ]]; then
