@@ -242,6 +242,8 @@ TEST_CASE("a process that must not place writes through the rings") {
   const Buffer source = there.random(1 << 20);
   const Buffer target = here.blank(1 << 20);
   CHECK(far.perform(wr::write(source, target)) == done());
+  // ThreadSanitizer cannot see an order that passes through another process.
+  REQUIRE(delivers(far, near));
   CHECK(same(source, target));
 }
 

@@ -6,8 +6,7 @@ ndv_add_test(raw-uverbs NO_REGISTER SOURCES
 ndv_register_test(raw-uverbs-embedded COMMAND $<TARGET_FILE:ndv> run -- $<TARGET_FILE:raw-uverbs>)
 
 # The cases tagged [kernel] are hidden, and run only where they are named.
-foreach(kernel 6.1 6.12)
-  ndv_register_test(raw-uverbs-linux-${kernel}
-    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/in-guest ${kernel} $<TARGET_FILE:raw-uverbs> "~[.],[kernel]"
-    LABELS guest TIMEOUT 900)
-endforeach()
+set(in_guest ${CMAKE_CURRENT_SOURCE_DIR}/in-guest)
+set(cases $<TARGET_FILE:raw-uverbs> "~[.],[kernel]")
+ndv_register_test(raw-uverbs-linux-6.1 COMMAND ${in_guest} 6.1 ${cases} LABELS guest TIMEOUT 900)
+ndv_register_test(raw-uverbs-linux-6.12 COMMAND ${in_guest} 6.12 ${cases} LABELS long TIMEOUT 900)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 ndv_register_test(guest-runner COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/guest_runner.sh
-  LABELS guest TIMEOUT 300)
+  LABELS long TIMEOUT 300)
 
 if(NOT TARGET forbid-cma)
   message(STATUS "libseccomp is not installed: the tests of stock programs are off")
@@ -18,7 +18,7 @@ ndv_register_test(programs-no-cma COMMAND ${stock} no-cma:rc,pingpong LABELS sto
 # The embedded device has to work beside a loaded ib_core, and to hide the kernel's devices.
 set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
 ndv_register_test(programs-linux-6.1
-  COMMAND ${guest} -- ${stock} kernel:rc,pingpong,perftest LABELS guest TIMEOUT 900)
+  COMMAND ${guest} -- ${stock} kernel:rc,pingpong,perftest LABELS long TIMEOUT 900)
 ndv_register_test(programs-linux-6.12
   COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:rc,pingpong embedded:rc LABELS guest TIMEOUT 900)
 ndv_register_test(perftest-linux-6.12
