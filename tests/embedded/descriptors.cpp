@@ -165,6 +165,10 @@ TEST_CASE("a child that shares memory closes only its own descriptors") {
 }
 
 TEST_CASE("threads open and close devices at once", "[threads]") {
+#ifdef __SANITIZE_THREAD__
+  // The first open loads a library, under a lock of the loader's that the sanitizer cannot see.
+  REQUIRE(can_raise_an_event());
+#endif
   std::atomic<int> successes = 0;
   {
     std::vector<std::jthread> threads(4);
