@@ -20,6 +20,6 @@ set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
 ndv_register_test(programs-linux-6.1
   COMMAND ${guest} -- ${stock} kernel:rc,pingpong,perftest LABELS long TIMEOUT 900)
 ndv_register_test(programs-linux-6.12
-  COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:rc,pingpong embedded:rc LABELS guest TIMEOUT 900)
+  COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:rc,pingpong embedded:rc LABELS long TIMEOUT 900)
 ndv_register_test(perftest-linux-6.12
   COMMAND ${guest} --kernel 6.12 -- ${stock} kernel:perftest LABELS long TIMEOUT 900)
