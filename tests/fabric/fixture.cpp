@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "tests/fabric/fixture.hpp"
 
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <csignal>
 #include <fstream>
 
 namespace ndv::test {
@@ -43,17 +40,6 @@ OwnedFrame::OwnedFrame(ndv_frame_op op, u32 length, u8 transport) : bytes(length
   frame.header.total = length;
   frame.payload = {&span_, 1};
   frame.path = &path;
-}
-
-Stopped::Stopped(Peer& peer) : pid_(peer.run([] { return getpid(); })) {
-  must_hold(kill(pid_, SIGSTOP) == 0 && waitpid(pid_, nullptr, WUNTRACED) == pid_, "stopping");
-}
-
-// A child that has been reaped is no longer ours to signal.
-Stopped::~Stopped() {
-  if (waitpid(pid_, nullptr, WNOHANG) == 0) {
-    kill(pid_, SIGCONT);
-  }
 }
 
 void Apart::connect(const Options& options) {

@@ -45,18 +45,6 @@ class OwnedFrame {
   ndv_span span_{};
 };
 
-// Keeps a process stopped for as long as it lives.
-class Stopped {
- public:
-  explicit Stopped(Peer& peer);
-  ~Stopped();
-  Stopped(const Stopped&) = delete;
-  Stopped& operator=(const Stopped&) = delete;
-
- private:
-  pid_t pid_;
-};
-
 // `a` in this process, and `b` in one that the case may stop or kill.
 struct Apart {
   void connect(const Options& options = {});

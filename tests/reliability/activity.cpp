@@ -111,12 +111,4 @@ void pause_at_random() {
   std::this_thread::sleep_for(std::chrono::microseconds{random() % 2000});
 }
 
-Stopped::Stopped(Peer& peer) : pid_(peer.run([] { return getpid(); })) {
-  must_hold(kill(pid_, SIGSTOP) == 0 && waitpid(pid_, nullptr, WUNTRACED) == pid_, "stopping");
-}
-
-Stopped::~Stopped() {
-  kill(pid_, SIGCONT);
-}
-
 }  // namespace ndv::test

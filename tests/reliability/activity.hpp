@@ -65,16 +65,4 @@ int in_child(const std::function<int()>& function);
 // Waits up to two milliseconds, as Catch2's seed decides.
 void pause_at_random();
 
-// Returns once the peer's process has stopped, and lets it go on at the end.
-class Stopped {
- public:
-  explicit Stopped(Peer& peer);
-  ~Stopped();
-  Stopped(const Stopped&) = delete;
-  Stopped& operator=(const Stopped&) = delete;
-
- private:
-  pid_t pid_;
-};
-
 }  // namespace ndv::test
