@@ -127,6 +127,14 @@ void exhaust_context() {
   REQUIRE(ibv_close_device(context) == 0);
 }
 
+// With no other context, each of these joins the fabric and starts the device's threads.
+TEST_CASE("a first open that fails leaves nothing behind") {
+  ibv_device* device = first_device();
+  const auto open = [&] { return ibv_open_device(device); };
+  REQUIRE(ibv_close_device(open()) == 0);
+  exhaust("first context", open, ibv_close_device);
+}
+
 TEST_CASE("an object that cannot be made leaves nothing behind") {
   // This round also loads libraries, and leaves libc with the stacks of threads.
   exhaust_context();
