@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Shared-memory frames: two processes talk through rings, and the input scribbles on the rings.
-#include "embedded/device/ring.hpp"
+// Shared-memory frames: two processes talk through rings, refer to their memory and offer halves of
+// writes, and the input scribbles on all of that. Both are this process.
+#include <unistd.h>
+
+#include "embedded/device/placer.hpp"
 #include "tests/fuzz/party.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -17,11 +20,14 @@ bool lies_in(const ndv_span& span, const void* start, std::size_t size) {
 // One direction of a link.
 class Lane : public ndv_link {
  public:
-  explicit Lane(sim::Node& sender) : ndv_link{} {
+  explicit Lane(Party& sender) : ndv_link{}, sender_(sender) {
     static const ndv_link_ops kOps = [] {
       ndv_link_ops table{};
       table.send = [](ndv_link* link, const ndv_frame* frame, u64*) {
         return static_cast<Lane*>(link)->put(*frame);
+      };
+      table.fetch = [](ndv_link* link, const ndv_frame* frame, const ndv_payload* sink) {
+        return static_cast<Lane*>(link)->placer_.fetch(*frame, *sink);
       };
       return table;
     }();
@@ -30,7 +36,22 @@ class Lane : public ndv_link {
     const auto file = device::make_shared_file("ndverbs-fuzz", device::ring_size(kSmallBulk));
     writer_ = device::RingWriter(file, kSmallBulk);
     reader_.attach(file, kSmallBulk);
-    sender.link = this;
+    sender.node.link = this;
+  }
+
+  void meet(const Lane& opposite) {
+    sender_.publish(board_);
+    placer_.start(getpid(), &opposite.board_.view(), opposite.writer_.layout(), writer_.layout());
+  }
+
+  void toggle_references() { refers_ = !refers_; }
+
+  void offer(Input& input, Lane& opposite) {
+    device::Share& share = writer_.layout()->share;
+    share = {device::Share::kOffered, 0, reinterpret_cast<std::uintptr_t>(writer_.layout() + 1),
+             ~u64{0}, sender_.some_write(input)};
+    input.damage(bytes_of(share));
+    opposite.placer_.assist(opposite.board_.view());
   }
 
   void deliver(std::uint32_t count, sim::Node& receiver) {
@@ -59,7 +80,12 @@ class Lane : public ndv_link {
   }
 
  private:
-  ndv_link_verdict put(const ndv_frame& frame) {
+  // The engine refers only to messages that are longer than any region here.
+  ndv_link_verdict put(ndv_frame frame) {
+    if (refers_ && frame.header.op == NDV_FRAME_SEND) {
+      frame.header.flags |= NDV_FRAME_BY_REFERENCE;
+      frame.header.key = sender_.open_key();
+    }
     if (!writer_.has_room_for(frame)) {
       return NDV_LINK_FULL;
     }
@@ -67,6 +93,10 @@ class Lane : public ndv_link {
     return NDV_LINK_TAKEN;
   }
 
+  Party& sender_;
+  device::Board board_;
+  device::Placer placer_;
+  bool refers_ = false;
   device::RingWriter writer_;
   device::RingReader reader_;
   std::uint32_t taken_ = 0;
@@ -78,21 +108,27 @@ void frames(Input& input) {
   sim::Network network;
   std::array parties{Party(network, sim::Node::Family::ipv4),
                      Party(network, sim::Node::Family::ipv4)};
-  std::array lanes{Lane(parties[0].node), Lane(parties[1].node)};
+  std::array lanes{Lane(parties[0]), Lane(parties[1])};
   const std::uint8_t path_mtu = 1 + input.below(5);
   parties[0].meet(parties[1], path_mtu);
   parties[1].meet(parties[0], path_mtu);
+  lanes[0].meet(lanes[1]);
+  lanes[1].meet(lanes[0]);
 
   while (!input.empty()) {
-    const std::uint32_t choice = input.below(6);
+    const std::uint32_t choice = input.below(10);
     const std::uint32_t side = choice % 2;
     if (choice < 2) {
       parties[side].act(input);
     } else if (choice < 4) {
       lanes[side].scribble(input);
-    } else {
+    } else if (choice < 8) {
       lanes[side].deliver(1 + input.below(4), parties[1 - side].node);
       parties[side].resume_qps();
+    } else if (input.flag()) {
+      lanes[side].toggle_references();
+    } else {
+      lanes[side].offer(input, lanes[1 - side]);
     }
   }
 }

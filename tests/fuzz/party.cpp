@@ -45,7 +45,7 @@ std::uint32_t some_size(Input& input) {
 
 }  // namespace
 
-Region::Region(ndv_pd* pd, std::size_t size, std::uint32_t access) : memory(size) {
+Region::Region(ndv_pd* pd, std::size_t size, std::uint32_t rights) : memory(size), access(rights) {
   const ndv_mr_attr attr{pd, {memory.data(), nullptr}, 0, size, access};
   must(ndv_mr_create(&attr, &mr));
 }
@@ -84,6 +84,30 @@ void Party::meet(Party& peer, std::uint8_t path_mtu) {
   must(ndv_ah_create(node.pd, &path, true, &handles_[0]));
   std::ranges::copy(kGroup, path.dgid);
   must(ndv_ah_create(node.pd, &path, true, &handles_[1]));
+}
+
+void Party::publish(device::Board& board) const {
+  for (const Region* region : {&open_, &read_only_, &foreign_}) {
+    const ndv_memory memory{region->memory.data(), nullptr};
+    board.expose(ndv_region_view{ndv_mr_key(region->mr), region == &foreign_ ? 2U : 1U,
+                                 region->access, 0, region->memory.bytes().size(), &memory});
+  }
+  board.add_block(device::block_of(qps_[0].number()));
+  for (std::size_t i = 0; qps_[i].type == NDV_QPT_RC; ++i) {
+    board.expose(ndv_qp_view{qps_[i].number(), peer_->qps_[i].number(), 1, kRemoteAccess});
+  }
+}
+
+ndv_frame_header Party::some_write(Input& input) const {
+  const std::size_t index = input.below(qps_.size());
+  ndv_frame_header write{};
+  write.op = NDV_FRAME_WRITE;
+  write.src_qpn = qps_[index].number();
+  write.dest_qpn = peer_->qps_[index].number();
+  write.key = be32toh(peer_->some_key(input));
+  write.address = some_size(input);
+  write.length = write.total = some_size(input);
+  return write;
 }
 
 std::uint32_t Party::some_key(Input& input) const {

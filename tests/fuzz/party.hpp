@@ -4,15 +4,17 @@
 // Whatever happens, its read-only region and the region of its other PD keep their bytes.
 #pragma once
 
+#include "embedded/device/board.hpp"
 #include "tests/fuzz/rings.hpp"
 
 namespace ndv::fuzz {
 
 struct Region {
-  Region(ndv_pd* pd, std::size_t size, std::uint32_t access);
+  Region(ndv_pd* pd, std::size_t size, std::uint32_t rights);
   ~Region() { sim::must(ndv_mr_destroy(mr)); }
 
   Block memory;  // registered at address 0
+  const std::uint32_t access;
   ndv_mr* mr = nullptr;
 };
 
@@ -32,6 +34,11 @@ class Party {
   void resume_qps();
   // Whether a QP that the input has left alone can still move data.
   bool bystander_works();
+
+  // For direct accesses: exposes the regions and the RC QPs, and describes a write to the peer's.
+  void publish(device::Board& board) const;
+  ndv_frame_header some_write(Input& input) const;
+  std::uint32_t open_key() const { return ndv_mr_key(open_.mr); }
 
   sim::Node node;
 
