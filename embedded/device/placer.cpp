@@ -123,21 +123,24 @@ bool Placer::fetch(const ndv_frame& frame, const ndv_payload& sink) {
          });
 }
 
-// The kernel takes the remote ranges in order and stops at the first that is not mapped. So the
-// guard, which goes first, fails the call if the process id has come to mean another program, and
-// the tail, in a range of its own, lands last.
+// The kernel takes the ranges in order and stops at the first that is not mapped. So the guard,
+// which goes first, fails the call if the process id has come to mean another program. The tail
+// lands last because it is a range of its own: a local one, since each remote one is pinned apart.
 bool Placer::transfer(Direction direction, std::span<const iovec> local, u64 address, u32 length,
                       u32 tail) {
   u8 guard_byte = 0;
-  std::array<iovec, 1 + NDV_MAX_SGE> guarded;
+  std::array<iovec, NDV_MAX_SGE + 2> guarded;
   guarded[0] = {&guard_byte, 1};
-  std::ranges::copy(local, &guarded[1]);
-  const std::array remote{vector_at(board_->guard, 1), vector_at(address, length - tail),
-                          vector_at(address + length - tail, tail)};
+  iovec* end = std::ranges::copy(local, &guarded[1]).out;
+  if (iovec& last = end[-1]; tail != 0 && last.iov_len > tail) {
+    last.iov_len -= tail;
+    *end++ = vector_at(address_of(last) + last.iov_len, tail);
+  }
+  const std::array remote{vector_at(board_->guard, 1), vector_at(address, length)};
 
   const auto call = direction == Direction::kToPeer ? ::process_vm_writev : ::process_vm_readv;
   const ssize_t moved =
-      call(pid_, guarded.data(), 1 + local.size(), remote.data(), remote.size(), 0);
+      call(pid_, guarded.data(), end - guarded.data(), remote.data(), remote.size(), 0);
   if (moved <= 0) {
     usable_ = false;
     ndv_store(&incoming_->fetches, 0U);
