@@ -21,7 +21,8 @@ configure_debug_kernel() {
     fi
 }
 
-# Leaves what guests boot, and of the tree what a module's build needs.
+# Leaves what guests boot, and of the tree what a module's build needs. The image is not the ELF
+# file, whose PVH entry runs instrumented code before KASAN is set up.
 finish_debug_kernel() {
     local modules
     make -s -C headers kernelrelease >release
@@ -29,8 +30,8 @@ finish_debug_kernel() {
     mkdir -p -- "$modules"
     cp -t "$modules" headers/modules.{builtin,builtin.modinfo,order}
     depmod -b . "$(<release)"
-    mv headers/vmlinux .
-    rm -rf -- ./*.deb headers/{.tmp_*,vmlinux.*,Documentation,drivers,fs,kernel,mm,net,sound}
+    mv headers/arch/x86/boot/bzImage .
+    rm -rf -- ./*.deb headers/{.tmp_*,vmlinux*,Documentation,drivers,fs,kernel,mm,net,sound}
     find headers/arch -mindepth 1 -maxdepth 1 -type d ! -name x86 -exec rm -r {} +
 }
 
@@ -39,13 +40,13 @@ build_debug_kernel() {
     local folder=$1 work=$1.partial
     [[ ! -d $folder ]] || return 0
     install_packages debug
-    note "building the debug kernel in $work, which takes about 15 minutes of processor time"
+    note "building the debug kernel in $work, which takes about 10 minutes of processor time"
     mkdir -p -- "$work"
     cd "$work" || exit
     [[ -d headers ]] || with_fresh_lists download_kernel_source ||
         die "apt cannot download linux-source-6.1"
     configure_debug_kernel
-    make -s -j "$(nproc)" -C headers vmlinux modules >&2 || die "the debug kernel does not build"
+    make -s -j "$(nproc)" -C headers bzImage modules >&2 || die "the debug kernel does not build"
     finish_debug_kernel
     mv -- "$work" "$folder"
 }

@@ -100,15 +100,17 @@ fetch_kernel() {
     rm -rf -- "$work"
 }
 
-# use_kernel VERSION: sets kernel_dir and kernel_release, fetching the kernel the first time.
+# use_kernel VERSION: sets kernel_dir, kernel_image and kernel_release. Fetches the kernel once.
 use_kernel() {
     one_of "the kernel" "$1" "${kernel_versions[@]}" debug
     install_packages module
     kernel_dir=$cache_dir/linux-$1
     if [[ $1 == debug ]]; then
         locked "$kernel_dir.lock" build_debug_kernel "$kernel_dir"
+        kernel_image=$kernel_dir/bzImage
     else
         locked "$kernel_dir.lock" fetch_kernel "$1" "$kernel_dir"
+        kernel_image=$kernel_dir/vmlinux
     fi
     kernel_release=$(<"$kernel_dir/release")
 }
