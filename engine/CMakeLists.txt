@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 # The engine for userspace. kernel/Kbuild compiles the same sources against its own primitives.
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ${PROJECT_SOURCE_DIR}/embedded/host/*.c)
-add_library(ndv_engine STATIC ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB primitives CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/embedded/host/*.c)
+add_library(ndv_engine STATIC ${sources} ${primitives})
 pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
 target_link_libraries(ndv_engine PRIVATE PkgConfig::DEFLATE)
 target_include_directories(ndv_engine PUBLIC ${PROJECT_SOURCE_DIR}/embedded/host)
 target_compile_options(ndv_engine PRIVATE -fno-strict-aliasing)
-# The kernel compiles these files one by one, and their local names are chosen accordingly.
-set_target_properties(ndv_engine PROPERTIES UNITY_BUILD OFF)
+# One unit, like kernel/engine.c. The primitives stay apart, so that tests can replace them.
+set_target_properties(ndv_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(${primitives} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

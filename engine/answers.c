@@ -130,7 +130,7 @@ static void send_with(struct ndv_span *span, void *argument)
 }
 
 /* The key is checked for each frame, since the region may go while the link is full. */
-static bool send_read_data(struct ndv_qp *qp, struct sending *sending)
+static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 {
 	const struct ndv_owed *owed = owed_at(&qp->responder.answers, 0);
 	const struct ndv_remote remote = { owed->key, NDV_ACCESS_REMOTE_READ, owed->address,

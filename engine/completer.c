@@ -56,7 +56,7 @@ void ndv_completer_finish_local(struct ndv_qp *qp)
 }
 
 /* Only RC shares its fate with the responder; the others keep receiving. */
-void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault)
+ndv_cold void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault)
 {
 	ndv_qp_record_failure(qp, NDV_COUNT_REQUESTER_ERRORS, fault->reason);
 	if (qp->state != NDV_QPS_ERR)
@@ -65,7 +65,7 @@ void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault)
 	skip_to_oldest(&qp->requester);
 }
 
-void ndv_completer_flush(struct ndv_qp *qp)
+ndv_cold void ndv_completer_flush(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 
@@ -211,13 +211,13 @@ static void wait_for_receive(struct ndv_qp *qp, u32 timer_code)
 	ndv_completer_set_timer(qp, rnr_delay(timer_code));
 }
 
-static void note_loss(struct ndv_qp *qp)
+static ndv_cold void note_loss(struct ndv_qp *qp)
 {
 	if (!qp->requester.retrying && !qp->requester.rnr_wait)
 		retry(qp);
 }
 
-static void take_nak(struct ndv_qp *qp, u8 syndrome)
+static ndv_cold void take_nak(struct ndv_qp *qp, u8 syndrome)
 {
 	static const struct ndv_fault faults[] = {
 		{ NDV_REMOTE_INVAL_REQ_ERR, "the peer finds the request invalid" },
@@ -277,7 +277,7 @@ static const struct ndv_fault *store_original(struct ndv_qp *qp, const struct nd
 	return store(qp, 0, &original, sizeof(u64));
 }
 
-static void take_data(struct ndv_qp *qp, const struct ndv_frame *answer)
+static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *answer)
 {
 	const struct ndv_fault *fault = answer->header.op == NDV_FRAME_READ_DATA ?
 						store_read(qp, answer) :
@@ -289,7 +289,7 @@ static void take_data(struct ndv_qp *qp, const struct ndv_frame *answer)
 		advance_to(qp, qp->requester.unacked + ndv_psn_count(qp, answer->header.length));
 }
 
-void ndv_completer_answer(struct ndv_qp *qp, const struct ndv_frame *answer)
+ndv_hot void ndv_completer_answer(struct ndv_qp *qp, const struct ndv_frame *answer)
 {
 	const struct ndv_frame_header *header = &answer->header;
 	const struct ndv_requester *req = &qp->requester;

@@ -22,8 +22,8 @@ static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv
 	return answered && (ndv_likely(!tap) || ndv_tap_loopback_answer(tap, qp, frame, answer));
 }
 
-static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
-		    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+static ndv_hot bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
+			    const struct ndv_frame *frame, struct ndv_frame_header *answer)
 {
 	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
 	bool answered;
@@ -39,8 +39,8 @@ static bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
 	return answered;
 }
 
-static void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
-			     const struct ndv_frame *frame)
+static ndv_apart void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
+				       const struct ndv_frame *frame)
 {
 	u32 qpns[NDV_MAX_MCAST_QPS];
 	u32 count = frame->path ? ndv_group_members(device, frame->path->dgid, qpns) : 0;

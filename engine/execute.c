@@ -33,7 +33,7 @@ static const struct ndv_pd *recv_pd(const struct ndv_qp *qp)
 	return qp->srq ? qp->srq->pd : qp->pd;
 }
 
-static enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
+static ndv_cold enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
 {
 	struct ndv_qp *qp = execution->qp;
 
@@ -70,7 +70,7 @@ static enum ndv_outcome scatter(struct ndv_execution *execution, const struct nd
 	return NDV_DONE;
 }
 
-static enum ndv_outcome execute_datagram(struct ndv_execution *execution)
+static ndv_apart enum ndv_outcome execute_datagram(struct ndv_execution *execution)
 {
 	const struct ndv_frame *request = execution->request;
 	union ndv_grh grh;
@@ -91,7 +91,7 @@ static enum ndv_outcome execute_datagram(struct ndv_execution *execution)
 	return scatter(execution, &request->payload, request->header.length);
 }
 
-static enum ndv_outcome fetch(struct ndv_execution *execution)
+static ndv_apart enum ndv_outcome fetch(struct ndv_execution *execution)
 {
 	const u32 length = execution->request->header.length;
 	struct ndv_qp *qp = execution->qp;
@@ -277,7 +277,7 @@ void ndv_answer_atomic(struct ndv_qp *qp, u32 psn, u64 original)
 	ndv_answers_add(qp, &owed);
 }
 
-static enum ndv_outcome execute_atomic(struct ndv_execution *execution)
+static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = &execution->request->header;
 	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_ATOMIC, header->address,

@@ -6,6 +6,8 @@
  *
  *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, snprintf, memcpy and its kin
  *   ndv_likely, ndv_unlikely, ndv_to_be16/32/64, ndv_from_be16/32/64
+ *   ndv_hot    a function that has all its callees inlined, but for those that are ndv_hot,
+ *     ndv_apart (not on the way of a small message) or ndv_cold (rare)
  *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
  *   ndv_exchange, ndv_compare_exchange, ndv_fetch_add64   likewise; fully ordered; the old value
  *   ndv_compiler_barrier, ndv_full_barrier

@@ -25,8 +25,9 @@ static bool access_through(const struct ndv_key *key, const struct ndv_mr *mr, u
 }
 
 /* The region's slot is held too, for the sake of ndv_mr_await_accesses(). */
-static bool access_window(const struct ndv_qp *qp, const struct ndv_mw *mw,
-			  const struct ndv_remote *remote, ndv_access_fn access, void *argument)
+static ndv_apart bool access_window(const struct ndv_qp *qp, const struct ndv_mw *mw,
+				    const struct ndv_remote *remote, ndv_access_fn access,
+				    void *argument)
 {
 	const u32 slot = ndv_key_slot(mw->mr->key.value);
 	struct ndv_span span = { .length = remote->length };

@@ -62,7 +62,8 @@ void ndv_payload_release(struct ndv_device *device, struct ndv_payload *payload)
 	payload->count = 0;
 }
 
-bool ndv_sg_allows(const struct ndv_pd *pd, struct ndv_sg_list list, u32 length, u32 access)
+ndv_apart bool ndv_sg_allows(const struct ndv_pd *pd, struct ndv_sg_list list, u32 length,
+			     u32 access)
 {
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_payload payload = { spans, 0 };

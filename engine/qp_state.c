@@ -45,7 +45,7 @@ static bool may_be_exposed(const struct ndv_qp *qp)
 	       qp->transport == NDV_QPT_RC;
 }
 
-void ndv_qp_update_exposure(const struct ndv_qp *qp)
+ndv_cold void ndv_qp_update_exposure(const struct ndv_qp *qp)
 {
 	const struct ndv_exposure_ops *exposure = qp->device->ops->exposure;
 	struct ndv_qp_view view = { qp->qpn, qp->attr.dest_qpn, qp->pd->number, qp->attr.access };
@@ -70,7 +70,7 @@ void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state)
 	ndv_qp_update_exposure(qp);
 }
 
-void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
+ndv_cold void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 {
 	if (qp->state == NDV_QPS_ERR || qp->state == NDV_QPS_RESET)
 		return;
@@ -111,7 +111,7 @@ static void check_drained(struct ndv_qp *qp)
 }
 
 /* A busy requester settles the QP again when it is done, so its request's error comes first. */
-void ndv_qp_settle_slowly(struct ndv_qp *qp)
+ndv_cold void ndv_qp_settle_slowly(struct ndv_qp *qp)
 {
 	if (qp->state == NDV_QPS_SQD) {
 		check_drained(qp);

@@ -26,7 +26,7 @@ static bool in_flight(const struct ndv_requester *req)
 }
 
 /* Completions keep their order, so the fault is found again once those ahead are done. */
-static u32 fail_in_turn(struct ndv_qp *qp, const struct ndv_fault *fault)
+static ndv_cold u32 fail_in_turn(struct ndv_qp *qp, const struct ndv_fault *fault)
 {
 	if (qp->requester.completed == qp->requester.next)
 		ndv_completer_fail(qp, fault);
@@ -80,7 +80,7 @@ static u32 local_access(const struct ndv_wqe *wqe)
 	return ndv_op_fetches(wqe->frame_op) ? NDV_ACCESS_LOCAL_WRITE : 0;
 }
 
-static u32 refuse_local_key(struct ndv_qp *qp)
+static ndv_cold u32 refuse_local_key(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
 
@@ -186,7 +186,7 @@ static bool place_unlocked(struct ndv_qp *qp, struct ndv_link *link, struct ndv_
 }
 
 /* A direct access takes no PSN, so one that is declined half-way simply starts again. */
-static u32 place_piece(struct ndv_qp *qp, struct ndv_link *link)
+static ndv_hot u32 place_piece(struct ndv_qp *qp, struct ndv_link *link)
 {
 	struct ndv_requester *req = &qp->requester;
 	const u32 length = ndv_min(req->wqe.length - req->offset, qp->device->budget);
@@ -227,7 +227,7 @@ static bool wants_placing(struct ndv_qp *qp, struct ndv_link *link)
 	return wqe->length && !req->unplaceable && link->ops->can_place(link, qp->attr.dest_qpn);
 }
 
-static u32 run_local(struct ndv_qp *qp)
+static ndv_cold u32 run_local(struct ndv_qp *qp)
 {
 	const struct ndv_wqe *wqe = &qp->requester.wqe;
 	struct ndv_fault fault = { NDV_MW_BIND_ERR, NULL };
@@ -310,7 +310,7 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 	return req->link_full ? STALLED : ndv_frame_cost(frame->header.length);
 }
 
-static u32 send_datagram(struct ndv_qp *qp)
+static ndv_hot u32 send_datagram(struct ndv_qp *qp)
 {
 	struct ndv_device *device = qp->device;
 	const struct ndv_wqe *wqe = &qp->requester.wqe;
@@ -400,7 +400,7 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 }
 
 /* With nothing in flight, the wait can be that for a receive. */
-static bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
+static ndv_cold bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
 {
 	struct ndv_requester *req = &qp->requester;
 	const u64 delay = req->delayed ? 0 : tap->delay(qp->device->host);
@@ -428,7 +428,7 @@ static bool wants_referring(const struct ndv_qp *qp, struct ndv_link *link)
 }
 
 /* The responder copies once, from this region to its receive, and fails if the key has gone. */
-static u32 send_reference(struct ndv_qp *qp, struct ndv_link *link)
+static ndv_hot u32 send_reference(struct ndv_qp *qp, struct ndv_link *link)
 {
 	const struct ndv_requester *req = &qp->requester;
 	const struct ndv_wqe_data_seg *seg = req->wqe.list.segs;
@@ -476,7 +476,7 @@ static u32 step(struct ndv_qp *qp)
 	return wants_referring(qp, link) ? send_reference(qp, link) : send_connected(qp, link);
 }
 
-void ndv_requester_run(struct ndv_qp *qp)
+ndv_hot void ndv_requester_run(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 	u32 spent = 0;

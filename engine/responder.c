@@ -26,7 +26,7 @@ static void stop(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
 }
 
 /* A receive that the message had begun to fill reports the error; otherwise an event does. */
-void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
+ndv_cold void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
 {
 	stop(qp, psn, nak, reason);
 	if (nak == NDV_NAK_ACCESS)
@@ -37,7 +37,7 @@ void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason
 		ndv_qp_event(qp, NDV_EVENT_QP_REQ_ERR);
 }
 
-static void send_nak(struct ndv_qp *qp, u8 syndrome)
+static ndv_cold void send_nak(struct ndv_qp *qp, u8 syndrome)
 {
 	qp->responder.nak_sent = true;
 	ndv_answers_acknowledge(qp, qp->responder.psn, syndrome);
@@ -59,7 +59,7 @@ static void fail_recv(const struct ndv_execution *execution, enum ndv_outcome ou
 					   too_short ? NDV_LOCAL_LENGTH_ERR : NDV_LOCAL_PROT_ERR);
 }
 
-static void handle_refusal(const struct ndv_execution *execution, enum ndv_outcome outcome)
+static ndv_cold void handle_refusal(const struct ndv_execution *execution, enum ndv_outcome outcome)
 {
 	const struct ndv_remote *remote = &execution->forbidden;
 	struct ndv_qp *qp = execution->qp;
@@ -104,7 +104,7 @@ static void replay_atomic(struct ndv_qp *qp, u32 psn)
 }
 
 /* A message in progress is left alone. A stray read whose key has gone since does no harm. */
-static void replay(struct ndv_execution *execution)
+static ndv_cold void replay(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = &execution->request->header;
 	struct ndv_qp *qp = execution->qp;
@@ -260,7 +260,7 @@ static void complete_recv(struct ndv_qp *qp, const struct ndv_frame *request)
 	ndv_qp_complete(qp, qp->recv_cq, &cqe, header->flags & NDV_FRAME_SOLICITED);
 }
 
-static void establish(struct ndv_qp *qp)
+static ndv_cold void establish(struct ndv_qp *qp)
 {
 	qp->responder.established = true;
 	ndv_qp_update_exposure(qp);

@@ -89,8 +89,8 @@ static int prepare_ring(struct ndv_srq *srq, u32 max_wr, const struct ndv_resize
 }
 
 /* Leaves in @spare whichever ring is not in use afterwards. */
-static const char *apply(struct ndv_srq *srq, const struct ndv_srq_attr *attr, u32 mask,
-			 const struct ndv_srq_geometry *geometry, struct ndv_mapped *spare)
+static const char *apply_to_srq(struct ndv_srq *srq, const struct ndv_srq_attr *attr, u32 mask,
+				const struct ndv_srq_geometry *geometry, struct ndv_mapped *spare)
 {
 	const struct ndv_mapped old = srq->mapped[NDV_SRQ_RING];
 
@@ -127,7 +127,7 @@ int ndv_srq_modify(struct ndv_srq *srq, struct ndv_srq_attr *attr, u32 mask,
 			   request, response, &geometry, &spare);
 	if (!err) {
 		ndv_lock(&srq->lock);
-		refusal = apply(srq, attr, mask, &geometry, &spare);
+		refusal = apply_to_srq(srq, attr, mask, &geometry, &spare);
 		ndv_unlock(&srq->lock);
 		ndv_unmap(context, &spare, 1);
 		err = refusal ? ndv_refuse(context->device, -EINVAL, refusal) : 0;

@@ -25,7 +25,7 @@ void ndv_doorbell_deferred(struct ndv_qp *qp)
 	ndv_qp_schedule(qp);
 }
 
-void ndv_qp_pause(struct ndv_qp *qp)
+ndv_cold void ndv_qp_pause(struct ndv_qp *qp)
 {
 	if (!qp->paused)
 		ndv_qp_wake_at(qp, ndv_now(qp->device) + PAUSE_NS);

@@ -20,6 +20,15 @@
 #define ndv_likely(x) likely(x)
 #define ndv_unlikely(x) unlikely(x)
 
+/* KASAN gives each variable its own place on the stack, which inlining would add up. */
+#ifdef CONFIG_KASAN
+#define ndv_hot noinline
+#else
+#define ndv_hot noinline __attribute__((__flatten__))
+#endif
+#define ndv_apart noinline
+#define ndv_cold noinline __cold
+
 #define ndv_to_be16(x) cpu_to_be16(x)
 #define ndv_to_be32(x) cpu_to_be32(x)
 #define ndv_to_be64(x) cpu_to_be64(x)

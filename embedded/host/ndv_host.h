@@ -26,6 +26,10 @@ extern "C" {
 #define ndv_likely(x) __builtin_expect(!!(x), 1)
 #define ndv_unlikely(x) __builtin_expect(!!(x), 0)
 
+#define ndv_hot __attribute__((noinline, flatten))
+#define ndv_apart __attribute__((noinline))
+#define ndv_cold __attribute__((noinline, cold))
+
 #define ndv_to_be16(x) htobe16(x)
 #define ndv_to_be32(x) htobe32(x)
 #define ndv_to_be64(x) htobe64(x)
