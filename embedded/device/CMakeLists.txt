@@ -5,4 +5,6 @@ add_library(ndv_device STATIC
   shared_link.cpp sleeper.cpp support.cpp switchboard.cpp
   ../wire/receiver.cpp ../wire/sender.cpp ../wire/steering.cpp ../wire/wire.cpp)
 target_link_libraries(ndv_device PUBLIC ndv_engine ndv_fabric Threads::Threads)
+# One unit, so that the way of a frame needs few calls.
+set_target_properties(ndv_device PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(ndv_device PRIVATE ${NDV_PREFETCH_OPTION})

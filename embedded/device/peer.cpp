@@ -60,7 +60,7 @@ void Peer::close() {
 }
 
 // The link stays until the other side hangs up in turn, since until then it may be placing data.
-void Peer::fail() {
+ndv_cold void Peer::fail() {
   debug("a peer's ring is corrupt; dropping the link");
   failed_ = true;
   live_ = false;
@@ -151,14 +151,14 @@ void Peer::notify() {
   }
 }
 
-void Peer::nudge() {
+ndv_cold void Peer::nudge() {
   if (outgoing_) {
     const Uncancellable uncancellable;
     fabric::nudge(outgoing_.get());
   }
 }
 
-void Peer::add_waiter(const ndv_frame_header& header) {
+ndv_apart void Peer::add_waiter(const ndv_frame_header& header) {
   waiters_.push(header.src_qpn);
   if (is_answer(header)) {
     turns_until_answered_ = waiters_.size();
@@ -237,7 +237,7 @@ void Peer::prod_if_stalled() {
   }
 }
 
-unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
+ndv_hot unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
   if (!try_begin_reading()) {
     return 0;
   }
@@ -248,8 +248,10 @@ unsigned Peer::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
       fail();
       break;
     }
-    if (count + 1 < kFramesPerTurn && arrival.frame.header.length <= kLineSize &&
-        reader_.is_followed_by_like(arrival.frame.header)) {
+    if (arrival.span.length == kMaxFramePayload) {
+      last_bulk_.store(now(), std::memory_order_relaxed);
+    } else if (count + 1 < kFramesPerTurn && arrival.frame.header.length <= kLineSize &&
+               reader_.is_followed_by_like(arrival.frame.header)) {
       arrival.frame.header.flags &= ~NDV_FRAME_WANTS_ACK;
     }
     if (ndv_link* way = (arrival.slot.flags & kFromWire) != 0 ? wire : link) {
@@ -270,6 +272,7 @@ void Peer::assist(const BoardLayout& own) {
   if (try_begin_reading()) {
     offers_seen_.store(reader_.offers(), std::memory_order_relaxed);
     placer_.assist(own);
+    last_bulk_.store(now(), std::memory_order_relaxed);
     end_reading();
   }
 }

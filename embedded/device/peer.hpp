@@ -74,6 +74,8 @@ class alignas(kWriterSpacing) Peer {
   }
   // Takes the peer's offer, unless another thread is reading.
   void assist(const BoardLayout& own);
+  // When the peer last sent a full frame, or offered half a write.
+  u64 last_bulk() const { return last_bulk_.load(std::memory_order_relaxed); }
   // Whether the peer can read this process's memory.
   bool can_fetch();
   bool place(const ndv_frame& frame);
@@ -103,6 +105,7 @@ class alignas(kWriterSpacing) Peer {
   std::atomic<bool> has_waiters_ = false;
   std::atomic<bool> unconfirmed_ = false;  // the peer may not have taken all that was sent
   std::atomic<bool> failed_ = false;
+  std::atomic<u64> last_bulk_ = 0;
 
   Lock lock_;
   bool live_ = false;  // open, and neither failed nor closed

@@ -135,7 +135,7 @@ int Progress::help(bool roused) {
     if (work() != 0) {
       return 0;
     }
-  } while (link_.expects_offer());
+  } while (link_.expects_bulk());
   {
     const std::lock_guard guard(mode_lock_);
     ask_for_nudges();

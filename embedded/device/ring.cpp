@@ -2,6 +2,9 @@
 #include "embedded/device/ring.hpp"
 
 #include <sys/mman.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include <cstddef>
 #include <cstring>
@@ -55,6 +58,22 @@ u32 bulk_end(u32 position, u32 bytes, u32 bulk_size) {
 u8* advance_bulk(RingLayout* ring, u32 bulk_size, u32& position, u32 bytes) {
   position = bulk_end(position, bytes, bulk_size);
   return reinterpret_cast<u8*>(ring + 1) + ((position - bytes) & (bulk_size - 1));
+}
+
+// Past the caches, where the processor can. The reader had these lines last, and taking each back
+// from its cache is slower than going through memory.
+ndv_apart void stream(const ndv_payload& payload, u8* to) {
+#ifdef __SSE2__
+  if (const ndv_span& span = payload.spans[0]; payload.count == 1 && span.memory != nullptr) {
+    const auto* source = static_cast<const __m128i*>(ndv_memory_map(span.memory, span.offset));
+    for (u32 i = 0; i < kMaxFramePayload / sizeof(__m128i); ++i) {
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, _mm_loadu_si128(source + i));
+    }
+    _mm_sfence();
+    return;
+  }
+#endif
+  ndv_payload_read(&payload, to);
 }
 
 }  // namespace
@@ -111,7 +130,9 @@ u32 RingWriter::put(const ndv_frame& frame, bool from_wire) {
     std::memcpy(bulk, &path_, sizeof(path_));
     bulk += kLineSize;
   }
-  if (payload_size(frame.header) != 0) {
+  if (const u32 size = payload_size(frame.header); size == kMaxFramePayload) {
+    stream(frame.payload, bulk);
+  } else if (size != 0) {
     ndv_payload_read(&frame.payload, fits_inline(frame.header) ? inline_payload(made) : bulk);
   }
   Slot& slot = layout()->slots[produced_ % kSlots];

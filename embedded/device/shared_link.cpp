@@ -10,9 +10,10 @@ namespace {
 
 constexpr unsigned kWaitersPerTurn = 16;
 constexpr u32 kMaxRead = 1024 * 1024;
+constexpr u64 kLingerNanoseconds = 50'000;
 
 // To every member or to none, since the engine sends the frame again if it is not taken.
-ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame) {
+ndv_apart ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame) {
   const std::vector<Peer*> peers = switchboard.peers_in(frame.path->dgid);
   std::ranges::for_each(peers, &Peer::lock);
   const bool fits = std::ranges::all_of(peers, [&](Peer* peer) { return peer->make_room(frame); });
@@ -25,7 +26,8 @@ ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame)
   return fits ? NDV_LINK_TAKEN : NDV_LINK_FULL;
 }
 
-ndv_link_verdict send_to_peer(Switchboard& switchboard, const ndv_frame& frame, u64* ticket) {
+ndv_hot ndv_link_verdict send_to_peer(Switchboard& switchboard, const ndv_frame& frame,
+                                      u64* ticket) {
   Peer* peer = switchboard.peer_for(frame.header.dest_qpn);
   if (ndv_unlikely(peer == nullptr)) {
     debug("no process has the destination QP", frame.header.src_qpn);
@@ -102,6 +104,12 @@ unsigned SharedLink::resume_waiters(Peer& peer, ndv_device* device) {
     ndv_qp_work(device, *qpn);
   }
   return count;
+}
+
+bool SharedLink::expects_bulk() const {
+  return std::ranges::any_of(switchboard_.peers(), [time = now()](const auto& peer) {
+    return peer->last_bulk() + kLingerNanoseconds > time;
+  });
 }
 
 bool SharedLink::has_work() const {

@@ -23,7 +23,6 @@ class SharedLink : public ndv_link {
       }
       if (ndv_unlikely(peer->has_offer())) {
         peer->assist(board_.view());
-        last_offer_.store(now(), std::memory_order_relaxed);
         ++count;
       }
       if (ndv_unlikely(peer->has_waiters())) {
@@ -33,11 +32,8 @@ class SharedLink : public ndv_link {
     return count;
   }
 
-  // Whether a peer is in a run of long writes, whose next offer is worth staying awake for.
-  bool expects_offer() const {
-    constexpr u64 kLingerNanoseconds = 50'000;
-    return now() - last_offer_.load(std::memory_order_relaxed) < kLingerNanoseconds;
-  }
+  // Whether a peer is in a run of long messages, whose next part is worth staying awake for.
+  bool expects_bulk() const;
   bool has_work() const;
   void prod_stalled_peers();
   // As ndv_exposure_ops.quiesce.
@@ -49,7 +45,6 @@ class SharedLink : public ndv_link {
   Switchboard& switchboard_;
   const Board& board_;
   ndv_link* wire_ = nullptr;
-  std::atomic<u64> last_offer_ = 0;
   static const ndv_link_ops kOps;
 };
 

@@ -50,7 +50,7 @@ bool is_switched_on(const char* variable) {
 }
 
 // Not through the stream: the application may hold its lock while it waits for the engine's.
-void debug(const char* reason, u32 qpn) {
+ndv_cold void debug(const char* reason, u32 qpn) {
   static const bool wanted = is_switched_on("NDV_DEBUG");
   if (!wanted) {
     return;

@@ -39,7 +39,7 @@ Switchboard::Switchboard(fabric::Membership& membership, const Board& board, Sle
   sleeper_.watch(membership_.listener(), EPOLLIN | EPOLLET);
 }
 
-Peer* Switchboard::find_route(u32 qpn) {
+ndv_cold Peer* Switchboard::find_route(u32 qpn) {
   const Uncancellable uncancellable;
   const std::lock_guard guard(mutex_);
   try {
