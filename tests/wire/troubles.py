@@ -9,6 +9,10 @@ import time
 from scripts.lib.pairs import free_port, is_listening
 from tests.wire.programs import TIMEOUT, TRANSPORTS, expect, rping
 
+ROCE = "match ip dport 4791 0xffff"
+# The opcode of a datagram, and the attribute of the management datagram in it.
+DISCONNECTION_REQUEST = "match u8 0x64 0xff at 28 match u16 0x0015 0xffff at 64"
+
 
 def eventually(condition, what):
     deadline = time.monotonic() + TIMEOUT
@@ -19,15 +23,20 @@ def eventually(condition, what):
 
 @contextlib.contextmanager
 def losing(end, netdev, percent):
-    """Only RoCE packets, so that the test can still reach its partner."""
+    """Only RoCE packets, so that the test can still reach its partner.
+
+    A disconnection request is spared. rping's client sends one and exits, so on any device nobody
+    would repeat it, and its server would wait for ever.
+    """
     def tc(words):
         end.node.run(*end.namespace, "tc", *words.split())
 
     tc(f"qdisc add dev {netdev} root handle 1: prio bands 4")
     try:
         tc(f"qdisc add dev {netdev} parent 1:4 netem loss {percent}%")
-        tc(f"filter add dev {netdev} parent 1: protocol ip u32 "
-           "match ip dport 4791 0xffff flowid 1:4")
+        for priority, match, band in ((1, f"{ROCE} {DISCONNECTION_REQUEST}", 1), (2, ROCE, 4)):
+            tc(f"filter add dev {netdev} parent 1: protocol ip prio {priority} u32 {match} "
+               f"flowid 1:{band}")
         yield
     finally:
         tc(f"qdisc del dev {netdev} root")
@@ -35,7 +44,7 @@ def losing(end, netdev, percent):
 
 def checked_data_survives_loss(server, client, netdev):
     with losing(server, netdev, 1), losing(client, netdev, 1):
-        rping(size=30000, count=10)(server, client, 4)
+        rping(size=30000, count=15)(server, client, 4)
         shown = client.node.run("tc", "-s", "qdisc", "show", "dev", netdev)
         shown += server.node.run("tc", "-s", "qdisc", "show", "dev", netdev)
     expect(shown.count("(dropped 0,") < shown.count("(dropped "), f"some loss in:\n{shown}")
