@@ -40,7 +40,7 @@ build_debug_kernel() {
     local folder=$1 work=$1.partial
     [[ ! -d $folder ]] || return 0
     install_packages debug
-    note "building the debug kernel in $work, which takes about 10 minutes of processor time"
+    note "building the debug kernel in $work, which takes about 15 minutes of processor time"
     mkdir -p -- "$work"
     cd "$work" || exit
     [[ -d headers ]] || with_fresh_lists download_kernel_source ||

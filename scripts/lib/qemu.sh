@@ -10,8 +10,9 @@ boot_limit=45
 
 # qemu_command ACCELERATOR: sets the array qemu to what every boot shares.
 qemu_command() {
-    qemu=(qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none -smp 2
-        -kernel "$kernel_image")
+    # A kernel without ACPI finds only one processor in each socket.
+    qemu=(qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none
+        -smp '2,sockets=2' -kernel "$kernel_image")
     case $1 in
     kvm) qemu+=(-accel kvm -cpu host) ;;
     # Emulating the string and vector instructions of a richer model only makes it slower.
