@@ -2,7 +2,6 @@
 
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
-# On the kernel device: NDV_CM_ADDRESS=192.0.2.1 cm-tests
 ndv_add_test(cm-tests NO_REGISTER LIBS ndv_cm_protocol PkgConfig::RDMACM PkgConfig::IBVERBS SOURCES
   addressing.cpp connections.cpp datagrams.cpp fixture.cpp main.cpp protocol.cpp)
 add_dependencies(cm-tests ndv)
@@ -18,3 +17,6 @@ register_cm_test(cm 127.0.0.1 "~[slow]")
 if(NOT NDV_SANITIZE)
   register_cm_test(cm-ipv6 ::1 "~[ipv4]")
 endif()
+
+ndv_register_test(cm-linux-6.1 LABELS long TIMEOUT 900 COMMAND
+  ${PROJECT_SOURCE_DIR}/scripts/guest -- env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>)

@@ -31,6 +31,17 @@ grep -q 'at the test' err
 echo "a guest that takes too long is stopped"
 expect_status 124 --timeout 1 -- sleep 1000
 
+echo "a boot that hangs is tried again"
+mkdir "$work/bin"
+cat >"$work/bin/qemu-system-x86_64" <<'END'
+#!/bin/bash
+mkdir frozen 2>/dev/null && set -- "$@" -S
+PATH=${PATH#*:} exec qemu-system-x86_64 "$@"
+END
+chmod +x "$work/bin/qemu-system-x86_64"
+PATH=$work/bin:$PATH expect_status 0 --accel tcg -- true
+grep -q 'before it reached the initramfs' err
+
 echo "arguments, folder, output and status arrive unchanged; the host's files stay as they are"
 # shellcheck disable=SC2016
 {
