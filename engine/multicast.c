@@ -8,6 +8,7 @@ struct ndv_group {
 	u8 mgid[NDV_GID_SIZE];
 	u32 count;
 	u32 qpns[NDV_MAX_MCAST_QPS];
+	u32 attachments[NDV_MAX_MCAST_QPS]; /* of each member; only the mutex guards these */
 };
 
 /* The link that leads to the group, or that ends its chain. */
@@ -74,11 +75,18 @@ static int attach(struct ndv_qp *qp, const u8 *mgid)
 	struct ndv_group **link = find_group(device, mgid);
 	int err = *link ? 0 : add_group(device, mgid, link);
 	struct ndv_group *group = *link;
+	u32 member;
 
-	if (err || find_member(group, qp->qpn) < group->count)
+	if (err)
 		return err;
+	member = find_member(group, qp->qpn);
+	if (member < group->count) {
+		group->attachments[member]++;
+		return 0;
+	}
 	if (group->count == NDV_MAX_MCAST_QPS)
 		return ndv_refuse(device, -ENOMEM, "the multicast group is full");
+	group->attachments[member] = 1;
 	ndv_leaf_lock(&device->groups_lock);
 	group->qpns[group->count++] = qp->qpn;
 	ndv_leaf_unlock(&device->groups_lock);
@@ -95,7 +103,10 @@ static int detach(struct ndv_qp *qp, const u8 *mgid)
 
 	if (!group || member == group->count)
 		return ndv_refuse(device, -EINVAL, "the QP is not attached to this group");
+	if (--group->attachments[member])
+		return 0;
 	qp->groups--;
+	group->attachments[member] = group->attachments[group->count - 1];
 	ndv_leaf_lock(&device->groups_lock);
 	group->qpns[member] = group->qpns[--group->count];
 	if (!group->count)

@@ -91,11 +91,6 @@ std::pair<sysfs::Gid, u16> group_in(const Request& request) {
   return {std::to_array(request.gid), request.mlid};
 }
 
-bool is_attached_once(const Qp& qp, const sysfs::Gid& gid) {
-  return std::distance(qp.groups.lower_bound({gid, 0}), qp.groups.upper_bound({gid, UINT16_MAX})) ==
-         1;
-}
-
 }  // namespace
 
 void create_qp(const Command& command) {
@@ -192,7 +187,7 @@ void attach_mcast(const Command& command) {
   const auto request = command.request<ib_uverbs_attach_mcast>();
   Qp& qp = command.objects().get<Qp>(request.qp_handle);
   const auto [group, is_new] = qp.groups.insert(group_in(request));
-  if (!is_new || !is_attached_once(qp, group->first)) {
+  if (!is_new) {
     return;
   }
   const int result = ndv_qp_attach_group(qp.qp, request.gid);
@@ -207,9 +202,7 @@ void detach_mcast(const Command& command) {
   Qp& qp = command.objects().get<Qp>(request.qp_handle);
   const auto group = qp.groups.find(group_in(request));
   require(group != qp.groups.end(), EINVAL, "the QP is not in that group");
-  if (is_attached_once(qp, group->first)) {
-    require_success(ndv_qp_detach_group(qp.qp, request.gid));
-  }
+  require_success(ndv_qp_detach_group(qp.qp, request.gid));
   qp.groups.erase(group);
 }
 
