@@ -12,9 +12,13 @@ static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv
 	if (ndv_unlikely(tap) && !ndv_tap_arriving(tap, qp, link, frame))
 		return false;
 	if (frame->header.op < NDV_FRAME_ACK) {
+		const u32 state = qp->state;
+
 		ndv_respond(qp, link, frame);
 		answered = answer && qp->link == link && ndv_answers_take(qp, answer);
-		ndv_qp_settle(qp);
+		/* A frame for a QP that had failed before must not cost its sender a flush. */
+		if (qp->state != state)
+			ndv_qp_settle(qp);
 	} else if (ndv_qp_is_peer(qp, link, frame)) {
 		ndv_completer_answer(qp, frame);
 		ndv_requester_run(qp);

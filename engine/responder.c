@@ -43,7 +43,18 @@ static ndv_cold void send_nak(struct ndv_qp *qp, u8 syndrome)
 	ndv_answers_acknowledge(qp, qp->responder.psn, syndrome);
 }
 
-/* What is wrong with the receive itself ends the QP on every transport. */
+/*
+ * Anybody may send a datagram, so its length cannot end the QP. QP1 even keeps its receive, since
+ * the MAD layer does not post a failed one again.
+ */
+static void refuse_long_datagram(struct ndv_qp *qp, const char *reason)
+{
+	drop(qp, NDV_COUNT_DROPPED_FRAMES, reason);
+	if (qp->type != NDV_QPT_GSI)
+		ndv_responder_abandon_recv(qp, NDV_LOCAL_LENGTH_ERR);
+}
+
+/* Whatever else is wrong with the receive itself ends the QP, on every transport. */
 static void fail_recv(const struct ndv_execution *execution, enum ndv_outcome outcome)
 {
 	struct ndv_qp *qp = execution->qp;
@@ -64,7 +75,9 @@ static ndv_cold void handle_refusal(const struct ndv_execution *execution, enum 
 	const struct ndv_remote *remote = &execution->forbidden;
 	struct ndv_qp *qp = execution->qp;
 
-	if (outcome >= NDV_RECV_TOO_SHORT) {
+	if (outcome == NDV_RECV_TOO_SHORT && qp->transport == NDV_QPT_UD) {
+		refuse_long_datagram(qp, execution->reason);
+	} else if (outcome >= NDV_RECV_TOO_SHORT) {
 		fail_recv(execution, outcome);
 	} else if (qp->transport != NDV_QPT_RC) {
 		/* An unreliable transport loses the message and says nothing. */

@@ -292,5 +292,10 @@ bool ndv_roce_decode(struct ndv_device *device, const struct ndv_path *path,
 		return reject(device, NDV_COUNT_CRC_ERRORS, "a packet has a wrong CRC");
 	frame->payload = (struct ndv_payload){ span, 1 };
 	frame->path = path;
-	return parse(device, packet, size, &frame->header, span);
+	if (!parse(device, packet, size, &frame->header, span))
+		return false;
+	if (ndv_gid_is_multicast(path->dgid) && !ndv_frame_is_multicast(&frame->header))
+		return reject(device, NDV_COUNT_MALFORMED_PACKETS,
+			      "a packet for a group names a single QP");
+	return true;
 }

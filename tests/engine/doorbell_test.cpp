@@ -86,6 +86,16 @@ TEST_CASE_METHOD(Loopback, "a record that runs ahead of its ring or backwards en
   CHECK(responder.state() == NDV_QPS_RTS);
 }
 
+TEST_CASE_METHOD(Loopback, "a frame for a failed QP does not have its sender flush that QP") {
+  responder.post({NDV_WQE_WRITE, Endpoint::kMemory + 1});
+  REQUIRE(syndromes_of(responder) == Syndromes{NDV_LOCAL_PROT_ERR});
+  responder.enqueue({NDV_WQE_WRITE, 8});
+  requester.post({NDV_WQE_WRITE, 8});
+  CHECK(responder.drain().empty());
+  REQUIRE(ndv_doorbell(node.context, responder.qpn()) == 0);
+  CHECK(syndromes_of(responder) == Syndromes{NDV_WR_FLUSH_ERR});
+}
+
 TEST_CASE("a send queue of random bytes completes each entry once and reaches no memory") {
   std::mt19937 random(1);
   for (int round = 0; round < 200; round++) {

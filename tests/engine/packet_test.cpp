@@ -141,6 +141,9 @@ TEST_CASE("a packet with a right CRC that is not for this connection is counted 
   SECTION("headers cut short") {
     packet.bytes.resize(24);
   }
+  SECTION("for a group, and yet for one QP") {
+    packet.path.dgid[12] = 224;
+  }
   SECTION("another partition") {
     packet.bytes[3] = 0xfe;
     counter = NDV_COUNT_PKEY_VIOLATIONS;

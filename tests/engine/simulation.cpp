@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "engine/grh.h"
+
 namespace ndv::sim {
 namespace {
 
@@ -155,7 +157,7 @@ ndv_link_verdict Node::send(ndv_link* link, const ndv_frame* frame, u64* /*ticke
 void Node::receive(const Packet& packet) {
   ndv_frame frame;
   ndv_span span;
-  if (std::ranges::equal(packet.path.dgid, gid_) &&
+  if ((std::ranges::equal(packet.path.dgid, gid_) || ndv_gid_is_multicast(packet.path.dgid)) &&
       ndv_roce_decode(device, &packet.path, &packet.envelope, packet.bytes.data(),
                       static_cast<u32>(packet.bytes.size()), &frame, &span)) {
     ndv_receive(device, &wire_.link, &frame);

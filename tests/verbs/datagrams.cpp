@@ -155,6 +155,15 @@ TEST_CASE_METHOD(Datagrams, "A datagram longer than the MTU is a length error") 
   CHECK((b.receives_nothing() && untouched.is_blank()));
 }
 
+TEST_CASE_METHOD(Datagrams, "A datagram that exceeds its receive fails that receive alone") {
+  SKIP_ON_RXE("reports a QP operation error");
+  const Buffer untouched = b.expect(99, 1);
+  CHECK(a.perform(wr::send(message)) == done());
+  CHECK(b.received() == failed(IBV_WC_LOC_LEN_ERR, 1));
+  CHECK(untouched.is_blank());
+  CHECK(delivers(a, b));
+}
+
 TEST_CASE_METHOD(Datagrams, "An address handle of another domain cannot be used") {
   SKIP_ON_RXE("on Linux 6.12 flushes the request");
   ibv_pd* other = here.create_pd();
@@ -234,6 +243,18 @@ TEST_CASE_METHOD(Multicast, "A QP that has left its group gets no more") {
   CHECK(stayer.received() == done());
   CHECK(b.receives_nothing());
   CHECK(stayer.try_detach(group) == 0);
+}
+
+TEST_CASE_METHOD(Multicast, "A QP that joins a group under two LIDs stays until it has left both") {
+  SKIP_ON_RXE("does not loop multicast back");
+  REQUIRE((b.try_attach(group, 0xc001) == 0 && b.try_attach(group, 0xc002) == 0));
+  REQUIRE(b.try_detach(group, 0xc001) == 0);
+  b.receive(sink);
+  send_to(group);
+  CHECK(b.received() == done());
+  CHECK(there.destroy(b.qp) == EBUSY);
+  CHECK(b.try_detach(group, 0xc002) == 0);
+  CHECK(there.destroy(b.qp) == 0);
 }
 
 TEST_CASE_METHOD(Multicast, "A member of a group cannot be destroyed") {

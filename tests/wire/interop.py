@@ -64,6 +64,12 @@ class Scenes:
             self.tally.run(f"{server.kind} serves {client.kind}, {place}: {name}", case, server,
                            client, 4)
 
+    def check_headers(self, server, client):
+        """In a guest, whose kernel is known to have the filters."""
+        for version in (4, 6):
+            self.tally.run(f"{client.kind}, IPv{version}: headers_follow_the_path",
+                           troubles.headers_follow_the_path, server, client, NETDEV, version)
+
     def embedded(self):
         """Needs no guest."""
         with joined_namespaces() as spaces:
@@ -86,12 +92,15 @@ class Scenes:
         with joined_namespaces() as spaces:
             one, embedded = self.kernel_in(spaces[0], "left"), self.embedded_in(spaces[1])
             self.run_pair(one, embedded)
+            self.check_headers(one, embedded)
             if not self.quick:
                 self.run_cm_programs(one, embedded, "on the wire")
                 self.run_cm_programs(embedded, one, "on the wire")
             other = self.kernel_in(spaces[1], "right")
             self.run_pair(one, other)
-            for trouble in (troubles.garbage_is_counted, troubles.silence_exceeds_retries):
+            self.check_headers(one, other)
+            for trouble in (troubles.garbage_is_counted, troubles.long_datagram_spares_qp1,
+                            troubles.silence_exceeds_retries):
                 self.tally.run(f"kernel: {trouble.__name__}", trouble, one, other)
             self.tally.run("kernel: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
 

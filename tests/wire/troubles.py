@@ -2,12 +2,13 @@
 """Loss, silence, garbage and stopped neighbours on the wire."""
 
 import contextlib
+import json
 import signal
 import sys
 import time
 
 from scripts.lib.pairs import free_port, is_listening
-from tests.wire.programs import TIMEOUT, TRANSPORTS, expect, rping
+from tests.wire.programs import ITERATIONS, TIMEOUT, TRANSPORTS, expect, perftest, rping
 
 ROCE = "match ip dport 4791 0xffff"
 # The opcode of a datagram, and the attribute of the management datagram in it.
@@ -22,24 +23,44 @@ def eventually(condition, what):
 
 
 @contextlib.contextmanager
+def sorting(end, netdev):
+    """Yields a function that runs tc, on a netdev whose fourth band gets only what is filtered."""
+    def tc(words):
+        return end.node.run(*end.namespace, "tc", *words.split())
+
+    tc(f"qdisc add dev {netdev} root handle 1: prio bands 4")
+    try:
+        yield tc
+    finally:
+        tc(f"qdisc del dev {netdev} root")
+
+
+@contextlib.contextmanager
 def losing(end, netdev, percent):
     """Only RoCE packets, so that the test can still reach its partner.
 
     A disconnection request is spared. rping's client sends one and exits, so on any device nobody
     would repeat it, and its server would wait for ever.
     """
-    def tc(words):
-        end.node.run(*end.namespace, "tc", *words.split())
-
-    tc(f"qdisc add dev {netdev} root handle 1: prio bands 4")
-    try:
+    with sorting(end, netdev) as tc:
         tc(f"qdisc add dev {netdev} parent 1:4 netem loss {percent}%")
         for priority, match, band in ((1, f"{ROCE} {DISCONNECTION_REQUEST}", 1), (2, ROCE, 4)):
             tc(f"filter add dev {netdev} parent 1: protocol ip prio {priority} u32 {match} "
                f"flowid 1:{band}")
         yield
-    finally:
-        tc(f"qdisc del dev {netdev} root")
+
+
+def headers_follow_the_path(server, client, netdev, version):
+    """perftest asks for 255 hops. Linux puts the route's limit in their place, for any device."""
+    traffic_class, hops = 0x28, 255 if client.kind == "embedded" else 64
+    match = {4: f"ip u32 match ip tos {traffic_class:#x} 0xff match u8 {hops:#x} 0xff at 8",
+             6: f"ipv6 u32 match ip6 priority {traffic_class:#x} 0xff match u8 {hops:#x} 0xff at 7"}
+    with sorting(client, netdev) as tc:
+        tc(f"qdisc add dev {netdev} parent 1:4 pfifo")
+        tc(f"filter add dev {netdev} parent 1: protocol {match[version]} flowid 1:4")
+        perftest("ib_write_lat", f"--tclass={traffic_class}")(server, client, version)
+        band, = json.loads(tc(f"-s -j qdisc show dev {netdev} parent 1:4"))
+    expect(band["packets"] >= ITERATIONS, f"every write in {band}")
 
 
 def checked_data_survives_loss(server, client, netdev):
@@ -99,6 +120,27 @@ def garbage_is_counted(server, client):
         eventually(lambda: (grown("malformed_packets"), grown("crc_errors")) == (3, 2), "counts")
     finally:
         server.node.finish(pid)
+
+
+def long_datagram_spares_qp1(server, client):
+    """It has QP1's Q_Key and more than a management datagram's 256 bytes, and is dropped."""
+    script = """if True:
+        import socket, struct, sys, zlib
+        with socket.socket(type=socket.SOCK_DGRAM) as wire:
+            wire.setsockopt(socket.IPPROTO_IP, 10, 2)  # IP_MTU_DISCOVER: no fragments, and id 0
+            wire.bind((sys.argv[1], 50000))
+            packet = struct.pack("!BBHIIII", 0x64, 0, 0xffff, 1, 0, 0x80010000, 1) + bytes(300)
+            size = 8 + len(packet) + 4
+            ip = struct.pack("!BBHHHBBH4s4s", 0x45, 0xff, 20 + size, 0, 0x4000, 0xff, 17, 0xffff,
+                             *map(socket.inet_aton, sys.argv[1:]))
+            udp = struct.pack("!4H", 50000, 4791, size, 0xffff)
+            crc = zlib.crc32(b"\\xff" * 8 + ip + udp + packet[:4] + b"\\xff" + packet[5:])
+            wire.sendto(packet + struct.pack("<I", crc), (sys.argv[2], 4791))"""
+    before = server.counter_file("dropped_frames")
+    client.node.run(*client.namespace, sys.executable, "-c", script, client.addresses[4],
+                    server.addresses[4])
+    eventually(lambda: server.counter_file("dropped_frames") > before, "a count")
+    rping()(server, client, 4)
 
 
 def processes_share_the_port(server, client):
