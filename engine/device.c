@@ -32,9 +32,9 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 	return 0;
 }
 
-void ndv_device_announce_removal(struct ndv_device *device)
+void ndv_device_set_leaving(struct ndv_device *device, bool leaving)
 {
-	ndv_store(&device->leaving, true);
+	ndv_store(&device->leaving, leaving);
 }
 
 void ndv_device_destroy(struct ndv_device *device)

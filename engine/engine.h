@@ -82,8 +82,8 @@ struct ndv_device_config {
 };
 
 int ndv_device_create(const struct ndv_device_config *config, struct ndv_device **device);
-/* The objects are about to be destroyed in any order. What fails from now on counts as flushed. */
-void ndv_device_announce_removal(struct ndv_device *device);
+/* While a device is leaving, its objects go in any order, and what fails counts as flushed. */
+void ndv_device_set_leaving(struct ndv_device *device, bool leaving);
 /* Only once its contexts are gone, and no link or worker can call in. */
 void ndv_device_destroy(struct ndv_device *device);
 /* The port's active MTU, which bounds a datagram. It starts at 4096. From any context. */
@@ -302,8 +302,9 @@ enum ndv_traffic {
 /* All NDV_TRAFFIC_COUNTS of them. */
 void ndv_qp_traffic(struct ndv_qp *qp, u64 *counts);
 /* In words, such as "remote write of 16 B ends 1 B past region 0x1a2b". Empty if it works. */
-void ndv_qp_describe_failure(struct ndv_qp *qp, char *text, size_t size);
+void ndv_qp_describe_failure(struct ndv_qp *qp, bool show_key, char *text, size_t size);
 
+/* uverbs attaches a QP to one group once for each LID, so each call needs a detachment. */
 int ndv_qp_attach_group(struct ndv_qp *qp, const u8 *mgid);
 int ndv_qp_detach_group(struct ndv_qp *qp, const u8 *mgid);
 

@@ -22,8 +22,9 @@ static enum ndv_key_problem find_problem(const struct ndv_key *key, const struct
 
 	if (key->value != fault->key)
 		return NDV_KEY_UNKNOWN;
+	/* Nobody learns that a guess has hit the key of another context. */
 	if (key->pd != pd)
-		return NDV_KEY_OTHER_PD;
+		return key->pd->context == pd->context ? NDV_KEY_OTHER_PD : NDV_KEY_UNKNOWN;
 	if ((key->access & fault->access) != fault->access)
 		return NDV_KEY_LACKS_RIGHT;
 	if (address < key->iova) {
@@ -52,8 +53,8 @@ static enum ndv_key_problem examine_window(const struct ndv_qp *qp, struct ndv_m
 {
 	enum ndv_key_problem problem = NDV_KEY_UNBOUND;
 
-	/* A window has no local key. */
-	if (!(fault->access & NDV_ACCESS_REMOTE))
+	/* A window has no local key, and another context's is not given away. */
+	if (!(fault->access & NDV_ACCESS_REMOTE) || mw->key.pd->context != qp->pd->context)
 		return NDV_KEY_UNKNOWN;
 	fault->is_window = true;
 	ndv_lock(&mw->lock);
@@ -115,7 +116,8 @@ static const char *name_of_access(u32 right)
 	}
 }
 
-static void describe_key_fault(const struct ndv_key_fault *fault, char *text, size_t size)
+static void describe_key_fault(const struct ndv_key_fault *fault, bool show_key, char *text,
+			       size_t size)
 {
 	static const char *const problems[] = {
 		[NDV_KEY_UNKNOWN] = "names no region or window with its key",
@@ -127,24 +129,27 @@ static void describe_key_fault(const struct ndv_key_fault *fault, char *text, si
 	const char *object = fault->is_window ? " window" : " region";
 	const char *access = name_of_access(fault->access);
 	const bool before = fault->problem == NDV_KEY_BEFORE_START;
+	char key[16] = "(hidden)";
 
+	if (show_key)
+		snprintf(key, sizeof(key), "%#x", fault->key);
 	if (before || fault->problem == NDV_KEY_PAST_END)
-		snprintf(text, size, "%s of %u B %s %llu B %s%s %#x", access, fault->length,
+		snprintf(text, size, "%s of %u B %s %llu B %s%s %s", access, fault->length,
 			 before ? "starts" : "ends", fault->distance, before ? "before" : "past",
-			 object, fault->key);
+			 object, key);
 	else
-		snprintf(text, size, "%s of %u B %s%s %#x", access, fault->length,
+		snprintf(text, size, "%s of %u B %s%s %s", access, fault->length,
 			 problems[fault->problem], fault->problem == NDV_KEY_UNKNOWN ? "" : object,
-			 fault->key);
+			 key);
 }
 
-void ndv_qp_describe_failure(struct ndv_qp *qp, char *text, size_t size)
+void ndv_qp_describe_failure(struct ndv_qp *qp, bool show_key, char *text, size_t size)
 {
 	const struct ndv_qp_history *history = &qp->history;
 
 	ndv_lock(&qp->lock);
 	if (history->failure && history->key_fault.problem)
-		describe_key_fault(&history->key_fault, text, size);
+		describe_key_fault(&history->key_fault, show_key, text, size);
 	else if (history->failure)
 		snprintf(text, size, "%s", history->failure);
 	else

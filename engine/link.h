@@ -48,6 +48,7 @@ enum ndv_ack_syndrome {
 	NDV_NAK_OPERATION = 0x63,
 };
 
+#define NDV_GSI_QPN 1U
 #define NDV_MULTICAST_QPN 0xffffffU
 
 /*
@@ -108,6 +109,9 @@ static inline u32 ndv_frame_payload_size(const struct ndv_frame_header *header)
 		       0 :
 		       header->length;
 }
+
+/* Nanoseconds for which a link may hold up a datagram, and so those behind it for other peers. */
+#define NDV_DATAGRAM_PATIENCE 1000000000ULL
 
 enum ndv_link_verdict {
 	NDV_LINK_TAKEN, /* sent, or lost for good */

@@ -8,7 +8,6 @@
 #include "engine/responder.h"
 
 #define NDV_PSN_MASK 0xffffffU
-#define NDV_GSI_QPN 1U
 #define NDV_MTU_SHIFT_BASE 7 /* plus ndv_qp_attr.path_mtu */
 #define NDV_MAX_PATH_MTU 5U
 

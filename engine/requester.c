@@ -279,7 +279,8 @@ static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_mus
 	ndv_unlock(&qp->lock);
 	answered = ndv_loopback_deliver(qp->device, frame, &answer.header);
 	ndv_payload_release(qp->device, &frame->payload);
-	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= WORTH_WAITING)
+	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= WORTH_WAITING ||
+	    ndv_frame_is_multicast(&frame->header))
 		ndv_allow_preemption();
 	ndv_lock(&qp->lock);
 	become_idle(qp);
@@ -318,6 +319,7 @@ static ndv_hot u32 send_datagram(struct ndv_qp *qp)
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_path path;
 	struct ndv_frame frame = { header_for(qp, wqe->length), { spans, 0 }, &path };
+	u32 cost;
 
 	if (!ndv_ah_lookup(qp->pd, ndv_from_be32(wqe->datagram.ah), &path))
 		return fail_in_turn(qp, &bad_ah);
@@ -325,8 +327,11 @@ static ndv_hot u32 send_datagram(struct ndv_qp *qp)
 		return refuse_local_key(qp);
 	frame.header.dest_qpn = ndv_from_be32(wqe->datagram.dqpn) & NDV_QPN_MASK;
 	frame.header.key = qkey & QKEY_USE_OWN ? qp->attr.qkey : qkey;
-	return transmit(qp, device->ops->route(device->host, &path, frame.header.dest_qpn), &frame,
+	cost = transmit(qp, device->ops->route(device->host, &path, frame.header.dest_qpn), &frame,
 			true);
+	if (cost == STALLED && !qp->requester.deadline)
+		ndv_completer_set_timer(qp, NDV_DATAGRAM_PATIENCE);
+	return cost;
 }
 
 /* A long read is asked for in parts, which end at the same places however often it is retried. */

@@ -85,6 +85,8 @@ static int get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u3
 
 static int enable_driver(struct ib_device *ibdev)
 {
+	if (ndv_ib_netdev_has_moved(to_ndv_device(ibdev)))
+		return -ENODEV;
 	ndv_ib_port_follow_netdev(to_ndv_device(ibdev));
 	return ndv_ib_folder_create(to_ndv_device(ibdev));
 }

@@ -130,7 +130,6 @@ extern const struct ib_device_ops ndv_ib_srq_ops;
 extern const struct uapi_definition ndv_ib_doorbell_definitions[];
 
 /* main.c */
-extern struct workqueue_struct *ndv_ib_workqueue;
 void ndv_ib_remove(struct ndv_ib_device *dev);
 
 /* device.c */
@@ -152,6 +151,7 @@ void ndv_ib_folder_destroy(struct ndv_ib_device *dev);
 /* wire_receive.c */
 extern struct pernet_operations ndv_ib_pernet_ops;
 int ndv_ib_wire_open(struct ndv_ib_device *dev);
+bool ndv_ib_netdev_has_moved(const struct ndv_ib_device *dev);
 void ndv_ib_wire_close(struct ndv_ib_device *dev);
 int ndv_ib_join_group(void *host, const u8 *mgid);
 void ndv_ib_leave_group(void *host, const u8 *mgid);
@@ -161,6 +161,9 @@ extern const struct ndv_link ndv_ib_wire_link;
 
 /* host.c */
 extern const struct ndv_host_ops ndv_ib_host_ops;
+extern struct workqueue_struct *ndv_ib_kernel_queue;
+int ndv_ib_workers_create(void);
+void ndv_ib_workers_destroy(void);
 void ndv_ib_worker_init(struct ndv_ib_qp *qp);
 void ndv_ib_worker_stop(struct ndv_ib_qp *qp);
 

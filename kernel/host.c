@@ -16,6 +16,32 @@ NDV_SAME_VALUE(NDV_EVENT_SRQ_ERR, IB_EVENT_SRQ_ERR);
 NDV_SAME_VALUE(NDV_EVENT_SRQ_LIMIT_REACHED, IB_EVENT_SRQ_LIMIT_REACHED);
 NDV_SAME_VALUE(NDV_EVENT_QP_LAST_WQE_REACHED, IB_EVENT_QP_LAST_WQE_REACHED);
 
+/* The kernel's own work is kept apart, so that it never waits behind a process's traffic. */
+struct workqueue_struct *ndv_ib_kernel_queue;
+static struct workqueue_struct *user_queue;
+
+/* A worker never sleeps, so more than one for each CPU would only take time from processes. */
+int ndv_ib_workers_create(void)
+{
+	const unsigned int flags = WQ_UNBOUND | WQ_MEM_RECLAIM;
+
+	ndv_ib_kernel_queue = alloc_workqueue("ndverbs_kernel", flags, 0);
+	if (!ndv_ib_kernel_queue)
+		return -ENOMEM;
+	user_queue = alloc_workqueue("ndverbs", flags | WQ_SYSFS,
+				     min_t(int, num_online_cpus(), WQ_MAX_ACTIVE));
+	if (user_queue)
+		return 0;
+	destroy_workqueue(ndv_ib_kernel_queue);
+	return -ENOMEM;
+}
+
+void ndv_ib_workers_destroy(void)
+{
+	destroy_workqueue(user_queue);
+	destroy_workqueue(ndv_ib_kernel_queue);
+}
+
 void *ndv_alloc(size_t size, bool may_sleep)
 {
 	const gfp_t flags = __GFP_ZERO | __GFP_NOWARN;
@@ -43,7 +69,7 @@ void ndv_free(void *memory)
 		return;
 	}
 	INIT_WORK(work, free_own_memory);
-	queue_work(ndv_ib_workqueue, work);
+	queue_work(ndv_ib_kernel_queue, work);
 }
 
 static void run_worker(struct work_struct *work)
@@ -56,9 +82,14 @@ static void run_worker(struct work_struct *work)
 	ndv_context_sleep(context);
 }
 
+static void queue_worker(struct ndv_ib_qp *qp)
+{
+	queue_work(qp->kverbs ? ndv_ib_kernel_queue : user_queue, &qp->work);
+}
+
 static enum hrtimer_restart timer_expired(struct hrtimer *timer)
 {
-	queue_work(ndv_ib_workqueue, &container_of(timer, struct ndv_ib_qp, timer)->work);
+	queue_worker(container_of(timer, struct ndv_ib_qp, timer));
 	return HRTIMER_NORESTART;
 }
 
@@ -78,9 +109,7 @@ void ndv_ib_worker_stop(struct ndv_ib_qp *qp)
 
 static void schedule_worker(void *host, void *qp_owner, u32 qpn)
 {
-	struct ndv_ib_qp *qp = qp_owner;
-
-	queue_work(ndv_ib_workqueue, &qp->work);
+	queue_worker(qp_owner);
 }
 
 static void set_timer(void *host, void *qp_owner, u32 qpn, u64 deadline)

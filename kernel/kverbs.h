@@ -20,7 +20,7 @@ extern const struct ib_device_ops ndv_kverbs_qp_ops;
 int ndv_kverbs_cq_alloc(struct ndv_ib_cq *cq, u32 cqe, struct ndv_cq_request *request);
 void ndv_kverbs_cq_free(struct ndv_ib_cq *cq);
 void ndv_kverbs_cq_notify(struct ndv_kverbs_cq *kcq);
-/* Drops the completions of a QP that writes no more, and waits out any poll that has seen it. */
+/* Drops the completions of a QP that writes no more, once no poll or handler deals with them. */
 void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, u32 qpn);
 
 int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,

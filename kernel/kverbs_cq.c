@@ -33,7 +33,7 @@ static void call_consumer(struct work_struct *work)
 
 void ndv_kverbs_cq_notify(struct ndv_kverbs_cq *kcq)
 {
-	queue_work(ndv_ib_workqueue, &kcq->notification);
+	queue_work(ndv_ib_kernel_queue, &kcq->notification);
 }
 
 int ndv_kverbs_cq_alloc(struct ndv_ib_cq *cq, u32 cqe, struct ndv_cq_request *request)
@@ -112,6 +112,8 @@ void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, u32 qpn)
 	unsigned long flags;
 	u32 end, dropped = 0;
 
+	/* ib_free_cq() cancels the consumer's work first, which a late handler would queue anew. */
+	flush_work(&kcq->notification);
 	spin_lock_irqsave(&kcq->lock, flags);
 	for (end = kcq->consumed; end - kcq->consumed < kcq->entries && is_written(kcq, end);)
 		end++;

@@ -12,9 +12,7 @@
 
 #include "kernel/driver.h"
 
-struct workqueue_struct *ndv_ib_workqueue;
-
-/* Apart from the other, because a removal waits for work that may not reclaim memory. */
+/* Apart from the others, because a removal waits for work that may not reclaim memory. */
 static struct workqueue_struct *removal_queue;
 
 static LIST_HEAD(devices);
@@ -107,8 +105,9 @@ static struct ndv_ib_device *get_registered_device(const struct net_device *netd
 }
 
 /*
- * A device that is still registering misses nothing: it reads its netdev's state once more when it
- * is enabled, and NETDEV_UNREGISTER is repeated for as long as the netdev is held.
+ * A device that is still registering misses nothing. It reads its netdev's state and namespace once
+ * more when it is enabled, a move ends with an event of its own, and NETDEV_UNREGISTER is repeated
+ * for as long as a deleted netdev is held.
  */
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
@@ -116,7 +115,7 @@ static int netdev_event(struct notifier_block *block, unsigned long event, void 
 
 	if (!dev)
 		return NOTIFY_DONE;
-	if (event == NETDEV_UNREGISTER)
+	if (event == NETDEV_UNREGISTER || ndv_ib_netdev_has_moved(dev))
 		ndv_ib_remove(dev);
 	else if (event == NETDEV_CHANGENAME)
 		ndv_ib_folder_follow_netdev(dev);
@@ -130,14 +129,18 @@ static struct notifier_block netdev_notifier = {
 	.notifier_call = netdev_event,
 };
 
+/* A device that moves to another namespace is removed from its clients, and added again. */
 static int client_add(struct ib_device *ibdev)
 {
-	return ibdev->ops.owner == THIS_MODULE ? 0 : -EOPNOTSUPP;
+	if (ibdev->ops.owner != THIS_MODULE)
+		return -EOPNOTSUPP;
+	ndv_device_set_leaving(to_ndv_device(ibdev)->engine, false);
+	return 0;
 }
 
 static void client_remove(struct ib_device *ibdev, void *data)
 {
-	ndv_device_announce_removal(to_ndv_device(ibdev)->engine);
+	ndv_device_set_leaving(to_ndv_device(ibdev)->engine, true);
 }
 
 /*
@@ -157,15 +160,16 @@ static struct rdma_link_ops link_ops = {
 
 static int __init ndv_ib_init(void)
 {
-	int err = -ENOMEM;
+	int err = ndv_ib_workers_create();
 
-	ndv_ib_name_counters();
-	ndv_ib_workqueue = alloc_workqueue("ndverbs", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS, 0);
-	if (!ndv_ib_workqueue)
+	if (err)
 		return err;
+	ndv_ib_name_counters();
 	removal_queue = alloc_workqueue("ndverbs_removal", WQ_UNBOUND, 0);
-	if (!removal_queue)
-		goto destroy_workqueue;
+	if (!removal_queue) {
+		err = -ENOMEM;
+		goto destroy_workers;
+	}
 	err = register_pernet_subsys(&ndv_ib_pernet_ops);
 	if (err)
 		goto destroy_removal_queue;
@@ -184,8 +188,8 @@ unregister_pernet:
 	unregister_pernet_subsys(&ndv_ib_pernet_ops);
 destroy_removal_queue:
 	destroy_workqueue(removal_queue);
-destroy_workqueue:
-	destroy_workqueue(ndv_ib_workqueue);
+destroy_workers:
+	ndv_ib_workers_destroy();
 	return err;
 }
 
@@ -202,7 +206,7 @@ static void __exit ndv_ib_exit(void)
 	destroy_workqueue(removal_queue);
 	ib_unregister_client(&removal_client);
 	unregister_pernet_subsys(&ndv_ib_pernet_ops);
-	destroy_workqueue(ndv_ib_workqueue);
+	ndv_ib_workers_destroy();
 }
 
 module_init(ndv_ib_init);

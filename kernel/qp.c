@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <linux/capability.h>
 #include <net/netlink.h>
 #include <rdma/restrack.h>
 #include <uapi/rdma/rdma_netlink.h>
@@ -209,7 +210,9 @@ static int put_details(struct sk_buff *message, struct ndv_qp *qp)
 	snprintf(text, sizeof(text), "%pI6c", attr.path.dgid);
 	if (!err && attr.dest_qpn)
 		err = rdma_nl_put_driver_string(message, NDV_NETLINK_PEER_GID, text);
-	ndv_qp_describe_failure(qp, text, sizeof(text));
+	/* Anybody may list QPs. The core shows a region's keys only with this capability too. */
+	ndv_qp_describe_failure(qp, ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN), text,
+				sizeof(text));
 	if (!err && text[0])
 		err = rdma_nl_put_driver_string(message, NDV_NETLINK_FAILURE, text);
 	return err;

@@ -116,12 +116,12 @@ static void close_sockets(struct ndv_ib_sockets *sockets)
 	sockets->v4 = NULL;
 }
 
-static int open_sockets(struct net_device *netdev, struct ndv_ib_sockets *sockets)
+static int open_sockets(struct net *net, struct net_device *netdev, struct ndv_ib_sockets *sockets)
 {
-	int err = open_socket(dev_net(netdev), AF_INET, sockets, &sockets->v4);
+	int err = open_socket(net, AF_INET, sockets, &sockets->v4);
 
 	if (!err) {
-		err = open_socket(dev_net(netdev), AF_INET6, sockets, &sockets->v6);
+		err = open_socket(net, AF_INET6, sockets, &sockets->v6);
 		if (err == -EAFNOSUPPORT)
 			err = 0;
 	}
@@ -133,21 +133,35 @@ static int open_sockets(struct net_device *netdev, struct ndv_ib_sockets *socket
 	return err;
 }
 
+/* Nothing keeps the netdev from moving meanwhile, so its namespace is read once, and held. */
 int ndv_ib_wire_open(struct ndv_ib_device *dev)
 {
-	struct ndv_ib_sockets *sockets = net_generic(dev_net(dev->port.netdev), pernet_id);
+	struct ndv_ib_sockets *sockets;
+	struct net *net;
 	int err = 0;
 
+	rcu_read_lock();
+	net = maybe_get_net(dev_net(dev->port.netdev));
+	rcu_read_unlock();
+	if (!net)
+		return -ENODEV;
+	sockets = net_generic(net, pernet_id);
 	dev->wire.link = ndv_ib_wire_link;
 	mutex_lock(&sockets_lock);
 	if (list_empty(&sockets->devices))
-		err = open_sockets(dev->port.netdev, sockets);
+		err = open_sockets(net, dev->port.netdev, sockets);
 	if (!err) {
 		dev->wire.sockets = sockets;
 		list_add_tail_rcu(&dev->wire.node, &sockets->devices);
 	}
 	mutex_unlock(&sockets_lock);
+	put_net(net);
 	return err;
+}
+
+bool ndv_ib_netdev_has_moved(const struct ndv_ib_device *dev)
+{
+	return !net_eq(dev_net(dev->port.netdev), sock_net(dev->wire.sockets->v4->sk));
 }
 
 /* Once this returns, no packet reaches the engine. */
@@ -167,15 +181,13 @@ void ndv_ib_wire_close(struct ndv_ib_device *dev)
 }
 
 /* The netdev joins, not the socket, which may be in only a few groups. */
-static int change_group(struct net_device *netdev, const u8 *mgid, bool join)
+static int change_group_locked(struct net_device *netdev, const u8 *mgid, bool join)
 {
-	struct in_device *in_dev;
+	struct in_device *in_dev = __in_dev_get_rtnl(netdev);
 	struct in6_addr group;
 	int err = 0;
 
 	memcpy(&group, mgid, sizeof(group));
-	rtnl_lock();
-	in_dev = __in_dev_get_rtnl(netdev);
 	if (ndv_gid_is_ipv4(mgid) && in_dev) {
 		if (join)
 			ip_mc_inc_group(in_dev, group.s6_addr32[3]);
@@ -184,19 +196,30 @@ static int change_group(struct net_device *netdev, const u8 *mgid, bool join)
 	} else if (IS_ENABLED(CONFIG_IPV6) && !ndv_gid_is_ipv4(mgid) && ipv6_mod_enabled()) {
 		err = join ? ipv6_dev_mc_inc(netdev, &group) : ipv6_dev_mc_dec(netdev, &group);
 	}
-	rtnl_unlock();
 	/* A netdev without IPv6 brings no such packet, and the group still serves local senders. */
 	return err == -ENOMEM ? err : 0;
 }
 
+/* A netdev that has moved has lost its groups, and those that it has now are somebody else's. */
+static int change_group(struct ndv_ib_device *dev, const u8 *mgid, bool join)
+{
+	int err = 0;
+
+	rtnl_lock();
+	if (!ndv_ib_netdev_has_moved(dev))
+		err = change_group_locked(dev->port.netdev, mgid, join);
+	rtnl_unlock();
+	return err;
+}
+
 int ndv_ib_join_group(void *host, const u8 *mgid)
 {
-	return change_group(((struct ndv_ib_device *)host)->port.netdev, mgid, true);
+	return change_group(host, mgid, true);
 }
 
 void ndv_ib_leave_group(void *host, const u8 *mgid)
 {
-	change_group(((struct ndv_ib_device *)host)->port.netdev, mgid, false);
+	change_group(host, mgid, false);
 }
 
 static int __net_init enter_namespace(struct net *net)

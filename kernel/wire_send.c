@@ -105,8 +105,11 @@ static struct sk_buff *build_packet(struct ndv_ib_device *dev, const struct ndv_
 	return skb;
 }
 
+/* QP1 is left out, so that no process's flood holds up the connection manager. */
 static bool is_unbounded(const struct ndv_frame_header *header)
 {
+	if (header->src_qpn == NDV_GSI_QPN)
+		return false;
 	return header->transport != NDV_QPT_RC || header->op == NDV_FRAME_READ_DATA;
 }
 

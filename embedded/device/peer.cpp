@@ -26,6 +26,7 @@ void Peer::open(const fabric::Descriptor& ring, u32 bulk_size) {
   writer_ = RingWriter(ring, bulk_size);
   nudged_at_ = kPolling;
   stall_ = {};
+  blockage_ = {};
   failed_ = false;
   live_ = true;
 }
@@ -108,6 +109,16 @@ bool Peer::make_room(const ndv_frame& frame) {
   // Pairs with end_reading(), here or in the peer: the reader sees the waiter, or this sees room.
   ndv_full_barrier();
   return has_room_for(frame);
+}
+
+ndv_apart bool Peer::gives_up_on(const ndv_frame& frame) {
+  if (frame.header.transport != NDV_QPT_UD || writer_.has_room_for(frame)) {
+    return false;
+  }
+  if (blockage_.since == 0 || blockage_.consumed != writer_.consumed()) {
+    blockage_ = {writer_.consumed(), now()};
+  }
+  return now() - blockage_.since >= NDV_DATAGRAM_PATIENCE;
 }
 
 u32 Peer::put(const ndv_frame& frame) {

@@ -48,6 +48,9 @@ class alignas(kWriterSpacing) Peer {
   void unlock() { lock_.unlock(); }
   // On false, the frame's QP has joined those that next_waiter() returns.
   bool make_room(const ndv_frame& frame);
+  // After make_room() has failed: whether this is a datagram, and the peer has left the ring full
+  // for so long that it is lost.
+  bool gives_up_on(const ndv_frame& frame);
   // Only after make_room(). Returns the ticket.
   u32 put(const ndv_frame& frame);
 
@@ -121,6 +124,11 @@ class alignas(kWriterSpacing) Peer {
     u64 since = 0;
     bool prodded = false;
   } stall_;
+
+  struct Blockage {
+    u32 consumed = 0;
+    u64 since = 0;
+  } blockage_;
 
   QpnQueue waiters_;
   size_t turns_until_answered_ = 0;

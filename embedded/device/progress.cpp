@@ -24,6 +24,7 @@ Progress::Progress(Board& board, Sleeper& sleeper, Switchboard& switchboard, Sha
 void Progress::start(ndv_device* device, wire::Wire* wire) {
   device_ = device;
   wire_ = wire;
+  link_.set_device(device);
   helper_ = start_thread("ndverbs", [this] { run_helper(); });
 }
 
@@ -37,7 +38,7 @@ void Progress::stop() {
 
 // Frames go first, so that an answer that has come is seen before its timeout.
 unsigned Progress::work() {
-  unsigned count = link_.serve(device_);
+  unsigned count = link_.serve();
   for (unsigned turn = 0; turn < kTurnsPerPass && !agenda_.is_empty(); ++turn) {
     if (const auto qpn = agenda_.take()) {
       ndv_qp_work(device_, *qpn);

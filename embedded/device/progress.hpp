@@ -30,7 +30,7 @@ class Progress {
     const unsigned posts = posts_.load(std::memory_order_relaxed) + 1;
     posts_.store(posts, std::memory_order_relaxed);
     if (posts % kPostsPerLook == 0) {
-      credit(link_.serve(device_));
+      credit(link_.serve());
     }
   }
   void poll();

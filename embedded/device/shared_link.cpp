@@ -12,30 +12,43 @@ constexpr unsigned kWaitersPerTurn = 16;
 constexpr u32 kMaxRead = 1024 * 1024;
 constexpr u64 kLingerNanoseconds = 50'000;
 
-// To every member or to none, since the engine sends the frame again if it is not taken.
-ndv_apart ndv_link_verdict send_to_group(Switchboard& switchboard, const ndv_frame& frame) {
-  const std::vector<Peer*> peers = switchboard.peers_in(frame.path->dgid);
+}  // namespace
+
+ndv_cold void SharedLink::count_loss(const ndv_frame& frame) const {
+  ndv_link_dropped(device_, frame.header.src_qpn, "a process has stopped taking datagrams");
+}
+
+// To every member that still takes frames or to none, since the engine would send it again.
+ndv_apart ndv_link_verdict SharedLink::send_to_group(const ndv_frame& frame) {
+  const std::vector<Peer*> peers = switchboard_.peers_in(frame.path->dgid);
   std::ranges::for_each(peers, &Peer::lock);
-  const bool fits = std::ranges::all_of(peers, [&](Peer* peer) { return peer->make_room(frame); });
+  const bool leaves = std::ranges::count_if(peers, [&](Peer* peer) {
+                        return !peer->make_room(frame) && !peer->gives_up_on(frame);
+                      }) == 0;
   for (Peer* peer : peers) {
-    if (fits) {
+    if (leaves && peer->make_room(frame)) {
       peer->put(frame);
+    } else if (leaves) {
+      count_loss(frame);
     }
     peer->unlock();
   }
-  return fits ? NDV_LINK_TAKEN : NDV_LINK_FULL;
+  return leaves ? NDV_LINK_TAKEN : NDV_LINK_FULL;
 }
 
-ndv_hot ndv_link_verdict send_to_peer(Switchboard& switchboard, const ndv_frame& frame,
-                                      u64* ticket) {
-  Peer* peer = switchboard.peer_for(frame.header.dest_qpn);
+ndv_hot ndv_link_verdict SharedLink::send_to_peer(const ndv_frame& frame, u64* ticket) {
+  Peer* peer = switchboard_.peer_for(frame.header.dest_qpn);
   if (ndv_unlikely(peer == nullptr)) {
     debug("no process has the destination QP", frame.header.src_qpn);
     return NDV_LINK_TAKEN;
   }
   const std::lock_guard guard(*peer);
-  if (!peer->make_room(frame)) {
-    return NDV_LINK_FULL;
+  if (ndv_unlikely(!peer->make_room(frame))) {
+    if (!peer->gives_up_on(frame)) {
+      return NDV_LINK_FULL;
+    }
+    count_loss(frame);
+    return NDV_LINK_TAKEN;
   }
   const u32 position = peer->put(frame);
   if (ticket != nullptr) {
@@ -44,16 +57,13 @@ ndv_hot ndv_link_verdict send_to_peer(Switchboard& switchboard, const ndv_frame&
   return NDV_LINK_TAKEN;
 }
 
-}  // namespace
-
 const ndv_link_ops SharedLink::kOps = {
     .send =
         [](ndv_link* link, const ndv_frame* frame, u64* ticket) noexcept {
-          Switchboard& switchboard = static_cast<SharedLink*>(link)->switchboard_;
-          if (ndv_unlikely(ndv_frame_is_multicast(&frame->header))) {
-            return send_to_group(switchboard, *frame);
-          }
-          return send_to_peer(switchboard, *frame, ticket);
+          SharedLink& self = *static_cast<SharedLink*>(link);
+          return ndv_unlikely(ndv_frame_is_multicast(&frame->header))
+                     ? self.send_to_group(*frame)
+                     : self.send_to_peer(*frame, ticket);
         },
     .in_transit =
         [](ndv_link* link, u32 dest_qpn, u64 ticket) noexcept {
@@ -94,14 +104,14 @@ SharedLink::SharedLink(Switchboard& switchboard, const Board& board)
       switchboard_(switchboard),
       board_(board) {}
 
-unsigned SharedLink::resume_waiters(Peer& peer, ndv_device* device) {
+unsigned SharedLink::resume_waiters(Peer& peer) {
   unsigned count = 0;
   for (; count < kWaitersPerTurn; ++count) {
     const auto qpn = peer.next_waiter();
     if (!qpn) {
       break;
     }
-    ndv_qp_work(device, *qpn);
+    ndv_qp_work(device_, *qpn);
   }
   return count;
 }

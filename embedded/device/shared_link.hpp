@@ -10,23 +10,24 @@ class SharedLink : public ndv_link {
  public:
   SharedLink(Switchboard& switchboard, const Board& board);
 
+  void set_device(ndv_device* device) { device_ = device; }
   // The link by which the packets count that peers pass on.
   void set_wire(ndv_link* wire) { wire_ = wire; }
 
   // Hands the engine a turn's worth of what has come, and of the QPs that now have room. Returns
   // how much there was.
-  unsigned serve(ndv_device* device) {
+  unsigned serve() {
     unsigned count = 0;
     for (const auto& peer : switchboard_.peers()) {
       if (peer->has_frame()) {
-        count += peer->receive(device, this, wire_);
+        count += peer->receive(device_, this, wire_);
       }
       if (ndv_unlikely(peer->has_offer())) {
         peer->assist(board_.view());
         ++count;
       }
       if (ndv_unlikely(peer->has_waiters())) {
-        count += resume_waiters(*peer, device);
+        count += resume_waiters(*peer);
       }
     }
     return count;
@@ -40,10 +41,14 @@ class SharedLink : public ndv_link {
   void quiesce();
 
  private:
-  static unsigned resume_waiters(Peer& peer, ndv_device* device);
+  ndv_link_verdict send_to_peer(const ndv_frame& frame, u64* ticket);
+  ndv_link_verdict send_to_group(const ndv_frame& frame);
+  void count_loss(const ndv_frame& frame) const;
+  unsigned resume_waiters(Peer& peer);
 
   Switchboard& switchboard_;
   const Board& board_;
+  ndv_device* device_ = nullptr;
   ndv_link* wire_ = nullptr;
   static const ndv_link_ops kOps;
 };

@@ -25,7 +25,7 @@ fabric::control::QpRecord record_of(const Qp& qp) {
                                    .traffic = {},
                                    .failure = {}};
   std::ranges::copy(traffic, record.traffic.begin());
-  ndv_qp_describe_failure(qp.qp, record.failure.data(), record.failure.size());
+  ndv_qp_describe_failure(qp.qp, true, record.failure.data(), record.failure.size());
   return record;
 }
 

@@ -88,13 +88,13 @@ TEST_CASE_METHOD(Apart, "a full ring loses nothing, and holds up no other peer")
   connect(options);
   const Buffer message = here.random(GENERATE(8, 1000));
   const Flood flood(b, message.length);
+  Host elsewhere(&Peer::shared());
+  Endpoint near(here);
+  Endpoint far(elsewhere);
+  join(near, far);
   {
     const Stopped stopped(peer);
     Flood::post(a, wr::send(message));
-    Host elsewhere(&Peer::shared());
-    Endpoint near(here);
-    Endpoint far(elsewhere);
-    join(near, far);
     CHECK(delivers(near, far));
   }
   CHECK(flood.arrives(message));
@@ -132,6 +132,31 @@ TEST_CASE_METHOD(Apart, "a group's members get each message once, though one fal
     Flood::post(a, wr::send(message).to(address, NDV_MULTICAST_QPN, default_qkey));
   }
   CHECK((to_b.arrives(message) && to_c.arrives(message)));
+  CHECK((b.try_detach(group) == 0 && c.try_detach(group) == 0));
+}
+
+TEST_CASE_METHOD(Apart, "datagrams for others pass a peer that stays stopped") {
+  const Options options{.type = IBV_QPT_UD, .depth = 2 * kFlood};
+  connect(options);
+  Host elsewhere(&Peer::shared());
+  Endpoint c(elsewhere, options);
+  join(c, c);
+  const ibv_gid group = multicast_group(1);
+  REQUIRE((b.try_attach(group) == 0 && c.try_attach(group) == 0));
+  const Buffer message = here.random(100);
+  const Flood to_c(c, 100);
+  {
+    const Stopped stopped(peer);
+    if (GENERATE(false, true)) {
+      ibv_ah* address = here.create_ah(route(options.gid_index, group));
+      Flood::post(a, wr::send(message).to(address, NDV_MULTICAST_QPN, default_qkey));
+    } else {
+      Flood::post(a, wr::send(message).unsignalled());
+      Flood::post(a, wr::send(message).to(a.ah, c.qpn, default_qkey));
+    }
+    CHECK(to_c.arrives(message));
+    CHECK(Flood::is_sent_by(a));
+  }
   CHECK((b.try_detach(group) == 0 && c.try_detach(group) == 0));
 }
 

@@ -158,6 +158,23 @@ TEST_CASE_METHOD(SpareLink, "a link goes when its netdev leaves the namespace", 
   CHECK(succeeds({"ip", "netns", "delete", "elsewhere"}));
 }
 
+TEST_CASE_METHOD(SpareLink, "a link that has been in another namespace tells errors apart",
+                 "[.kernel]") {
+  REQUIRE(eventually([] { return succeeds({"rdma", "system", "set", "netns", "exclusive"}); }));
+  CHECK(succeeds(
+      {"sh", "-ec", "ip netns add away; rdma dev set ndv1 netns away; ip netns delete away"}));
+  REQUIRE(eventually([] { return succeeds({"rdma", "system", "set", "netns", "shared"}); }));
+  REQUIRE(eventually([] { return has_device("ndv1/ports/1"); }));
+  BusyUser user("ndv1");
+  RawCq cq(user.session);
+  RawQp qp(user.session, cq);
+  WriteEntry entry = user.transfer.entry();
+  entry.remote.rkey = 0;
+  qp.post(entry);
+  REQUIRE(qp.ring() == 0);
+  CHECK(cq.next().syndrome == NDV_REMOTE_ACCESS_ERR);
+}
+
 TEST_CASE_METHOD(SpareLink, "a link's folder follows its netdev's name", "[.kernel]") {
   const std::string folder = "/sys/class/infiniband/ndv1/device/net/";
   CHECK(first_line(folder + "spare/address") == "02:00:00:12:34:56");
@@ -228,6 +245,11 @@ TEST_CASE_METHOD(InGuest, "the connection manager talks to itself through QP1", 
   CHECK(eventually([] { return succeeds({"sh", "-c", "rdma res show cm_id | grep -q LISTEN"}); }));
   CHECK(ends_well(rping("-c")));
   CHECK(ends_well(server));
+}
+
+TEST_CASE_METHOD(InGuest, "processes get one worker for each processor", "[.kernel]") {
+  CHECK(first_line("/sys/devices/virtual/workqueue/ndverbs/max_active") ==
+        std::to_string(sysconf(_SC_NPROCESSORS_ONLN)));
 }
 
 TEST_CASE_METHOD(InGuest, "a consumer in the kernel posts, polls, arms and drains", "[.kernel]") {

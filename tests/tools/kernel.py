@@ -42,6 +42,8 @@ def case_status(scene):
     text = scene.ndv("status")
     for line in ("device ndv0 (kernel)", "on eth0", f"error: {words}"):
         expect(line in text, repr(line), text)
+    text = scene.run(*AS_NOBODY, "rdma", "resource", "show", "qp", "-dd")
+    expect("past region (hidden)" in text and hex(responder.key) not in text, "no key", text)
 
 
 def case_link(scene):
