@@ -2,6 +2,7 @@
 // An owning descriptor, and errno as an exception.
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -67,7 +68,9 @@ class HeldDescriptors {
 class Descriptor {
  public:
   Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) { HeldDescriptors::mark(fd, true); }
+  explicit Descriptor(int fd) : fd_(above_standard_streams(fd)) {
+    HeldDescriptors::mark(fd_, true);
+  }
   Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(fd_, other.fd_);
@@ -86,6 +89,16 @@ class Descriptor {
   }
 
  private:
+  // A daemon that has closed them may still print, which must not land in a file of the fabric.
+  static int above_standard_streams(int fd) {
+    if (fd < 0 || fd > STDERR_FILENO) {
+      return fd;
+    }
+    const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+    return moved;
+  }
+
   int fd_ = -1;
 };
 

@@ -2,6 +2,7 @@
 #include "embedded/uverbs/unmap_watch.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -22,6 +23,7 @@ struct UnmapWatch::Index {
   std::shared_mutex mutex;
   std::array<ByStart, 64> by_width;
   std::atomic<u64> widths = 0;
+  const pid_t owner = ::getpid();
 };
 
 UnmapWatch::Index* UnmapWatch::index_ = new Index;
@@ -67,6 +69,10 @@ void UnmapWatch::unmapping(void* address, std::size_t length) noexcept {
   const auto start = reinterpret_cast<uintptr_t>(address);
   // The kernel refuses such a call, and unmaps nothing.
   if (index_->widths == 0 || start % page_size() != 0 || length == 0 || start + length < start) {
+    return;
+  }
+  // A child that no fork handler has run in yet sees its parent's regions, and not its device.
+  if (index_->owner != ::getpid()) {
     return;
   }
   const KeepErrno keep_errno;

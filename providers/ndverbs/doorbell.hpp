@@ -42,7 +42,7 @@ class Doorbell {
   }
 
   void armed() const {
-    if (is_direct()) {
+    if (is_direct() && !device_removed()) {
       direct_.armed(direct_context_);
     }
   }

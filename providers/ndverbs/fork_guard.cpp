@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <mutex>
@@ -13,6 +14,12 @@ namespace {
 std::mutex guards_mutex;
 ForkGuard* guards = nullptr;
 
+// Zero unless the descriptor is that of a character device.
+dev_t device_behind(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) ? status.st_rdev : 0;
+}
+
 }  // namespace
 
 int ForkGuard::hold(int fd) {
@@ -21,6 +28,7 @@ int ForkGuard::hold(int fd) {
   if (error == 0) {
     const std::lock_guard guard(guards_mutex);
     fd_ = fd;
+    device_ = device_behind(fd);
     next_ = guards;
     guards = this;
   }
@@ -46,7 +54,10 @@ void ForkGuard::disarm_all() {
   const int inert = guards ? open("/", O_PATH | O_CLOEXEC) : -1;
   if (inert >= 0) {
     for (const ForkGuard* guard = guards; guard; guard = guard->next_) {
-      dup3(inert, guard->fd_, O_CLOEXEC);
+      // The program may have closed the number, and have it for a file of its own by now.
+      if (device_behind(guard->fd_) == guard->device_) {
+        dup3(inert, guard->fd_, O_CLOEXEC);
+      }
     }
     close(inert);
   }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #pragma once
 
+#include <sys/types.h>
+
 namespace ndv::provider {
 
 // Keeps a kernel device's command descriptor from forked children. The kernel would let a child
@@ -21,6 +23,7 @@ class ForkGuard {
   static void disarm_all();
 
   int fd_ = -1;
+  dev_t device_ = 0;
   ForkGuard* next_ = nullptr;
 };
 

@@ -116,7 +116,7 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
   // sees these entries, or we see its wish.
   store_ordered(pair.receive_record->posted, htobe32(pair.receive.head()));
   pair.receive_lock.unlock();
-  if (load_ordered(pair.receive_record->wants_doorbell)) {
+  if (load_ordered(pair.receive_record->wants_doorbell) && !pair.doorbell().device_removed()) {
     pair.ring_doorbell();
   }
   return error;

@@ -103,6 +103,30 @@ TEST_CASE("closing the device releases objects that are in use, and all else") {
   }));
 }
 
+TEST_CASE("the queues of a context that was closed behind the provider's back do no harm") {
+  CHECK(holds_in_child([] {
+    auto* device = new OpenDevice;
+    ibv_qp* qp = device->create_qp(device->cq, nullptr);
+    OpenDevice::fail_qp(qp);
+    closefrom(STDERR_FILENO + 1);
+    ibv_recv_wr receive{};
+    ibv_recv_wr* refused = nullptr;
+    ibv_req_notify_cq(device->cq, 0);
+    return ibv_post_recv(qp, &receive, &refused) == EIO;
+  }));
+}
+
+TEST_CASE("no hidden descriptor takes the place of a standard stream") {
+  CHECK(holds_in_child([] {
+    closefrom(0);
+    const OpenDevice device;
+    const int null = open("/dev/null", O_RDWR);
+    return std::ranges::all_of(std::array{0, 1, 2}, [&](int fd) {
+      return fd == device.context->cmd_fd || fd == device.context->async_fd || dup2(null, fd) == fd;
+    });
+  }));
+}
+
 TEST_CASE("no descriptor survives exec") {
   const auto before = open_descriptors();
   OpenDevice device;

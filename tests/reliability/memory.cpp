@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Registered memory that is unmapped or inherited, and what a key or a pin gives away.
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <set>
@@ -108,6 +110,19 @@ TEST_CASE_METHOD(Unmapping, "A page that is replaced under traffic gets none of 
   }) == page);
 }
 
+TEST_CASE_METHOD(Unmapping, "A child that ran no fork handler may unmap its copy of a region") {
+  CHECK(there.run([address = lost.pointer()] {
+    const pid_t child = _Fork();
+    if (child == 0) {
+      _exit(munmap(address, page));
+    }
+    int status = -1;
+    must_hold(waitpid(child, &status, 0) == child, "waitpid");
+    return status;
+  }) == 0);
+  CHECK(a.perform(wr::write(data, lost)) == done());
+}
+
 TEST_CASE_METHOD(Single, "A child cannot touch its parent's queues") {
   Peer peer;
   Host there{&peer};
@@ -142,6 +157,20 @@ TEST_CASE("A child of a process with the device open can open it afresh") {
       Endpoint self{host};
       join(self, self);
       return self.perform(wr::write({}, {})) == done() ? 0 : 1;
+    });
+  }) == 0);
+}
+
+TEST_CASE("A file under the number that was the device's is inherited like any other") {
+  Peer peer;
+  const Host parent{&peer};
+  CHECK(peer.run([fd = peer.run([context = parent.context] { return context->cmd_fd; })] {
+    return in_child([fd] {
+      must_hold(dup2(open("/dev/zero", O_RDONLY), fd) == fd, "dup2");
+      return in_child([fd] {
+        char byte = 1;
+        return read(fd, &byte, 1) == 1 ? byte : 1;
+      });
     });
   }) == 0);
 }
