@@ -10,6 +10,11 @@ constexpr u32 kShortestShared = 64 * 1024;
 // A reader that has taken its half and is then stopped does not hold the writer for longer.
 constexpr u64 kLongestWaitNanoseconds = 10'000'000;
 constexpr u64 kSpinNanoseconds = 200'000;
+#if defined(__x86_64__) || defined(__i386__)
+constexpr bool kKeepsStoresInOrder = true;
+#else
+constexpr bool kKeepsStoresInOrder = false;
+#endif
 
 iovec vector_at(u64 address, size_t length) {
   return {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), length};
@@ -123,24 +128,37 @@ bool Placer::fetch(const ndv_frame& frame, const ndv_payload& sink) {
          });
 }
 
-// The kernel takes the ranges in order and stops at the first that is not mapped. So the guard,
-// which goes first, fails the call if the process id has come to mean another program. The tail
-// lands last because it is a range of its own: a local one, since each remote one is pinned apart.
+// The tail lands last because it is a range of its own: a local one, since each remote one is
+// pinned apart. Where a processor may reorder stores, it takes a call of its own.
 bool Placer::transfer(Direction direction, std::span<const iovec> local, u64 address, u32 length,
                       u32 tail) {
-  u8 guard_byte = 0;
-  std::array<iovec, NDV_MAX_SGE + 2> guarded;
-  guarded[0] = {&guard_byte, 1};
-  iovec* end = std::ranges::copy(local, &guarded[1]).out;
+  std::array<iovec, NDV_MAX_SGE + 2> ranges;
+  iovec* const first = &ranges[1];
+  iovec* end = std::ranges::copy(local, first).out;
   if (iovec& last = end[-1]; tail != 0 && last.iov_len > tail) {
     last.iov_len -= tail;
     *end++ = vector_at(address_of(last) + last.iov_len, tail);
   }
+  if (kKeepsStoresInOrder || tail == 0 || end - first == 1) {
+    return move(direction, {ranges.data(), end}, address, length);
+  }
+  const auto body = static_cast<u32>(length - end[-1].iov_len);
+  if (!move(direction, {ranges.data(), end - 1}, address, body)) {
+    return false;
+  }
+  ndv_full_barrier();
+  return move(direction, {end - 2, end}, address + body, length - body);
+}
+
+// The first of `ranges` is free for the guard. The kernel takes the ranges in order and stops at
+// one that is not mapped, so the guard fails the call if the process id now means another program.
+bool Placer::move(Direction direction, std::span<iovec> ranges, u64 address, u32 length) {
+  u8 guard_byte = 0;
+  ranges.front() = {&guard_byte, 1};
   const std::array remote{vector_at(board_->guard, 1), vector_at(address, length)};
 
   const auto call = direction == Direction::kToPeer ? ::process_vm_writev : ::process_vm_readv;
-  const ssize_t moved =
-      call(pid_, guarded.data(), end - guarded.data(), remote.data(), remote.size(), 0);
+  const ssize_t moved = call(pid_, ranges.data(), ranges.size(), remote.data(), remote.size(), 0);
   if (moved <= 0) {
     usable_ = false;
     ndv_store(&incoming_->fetches, 0U);

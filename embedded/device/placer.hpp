@@ -46,6 +46,7 @@ class Placer {
   bool access(const ndv_frame_header& request, Action action);
   bool transfer(Direction direction, std::span<const iovec> local, u64 address, u32 length,
                 u32 tail);
+  bool move(Direction direction, std::span<iovec> ranges, u64 address, u32 length);
   bool write_together(const ndv_frame& frame, iovec source, u64 address);
   u32 await_reader(Share& share) const;
 
