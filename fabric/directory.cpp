@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <memory>
+#include <random>
 
 #include "fabric/members_file.hpp"
 #include "fabric/socket.hpp"
@@ -22,9 +23,13 @@ void refuse_foreign_link(const std::string& path) {
   }
 }
 
-void refuse_other_writers(int fd, const std::string& path) {
+struct stat status_of(int fd) {
   struct stat status {};
   check(::fstat(fd, &status), "cannot examine the fabric");
+  return status;
+}
+
+void refuse_other_writers(const struct stat& status, const std::string& path) {
   if (status.st_uid != ::geteuid()) {
     fail(EACCES, "fabric " + path + " belongs to another user");
   }
@@ -32,6 +37,24 @@ void refuse_other_writers(int fd, const std::string& path) {
   if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     fail(EACCES, "fabric " + path + " can be written by other users");
   }
+}
+
+// Each user has to be able to remove the sockets of another's dead process.
+void refuse_sticky(const struct stat& status, const std::string& path) {
+  if ((status.st_mode & S_ISVTX) != 0) {
+    fail(EACCES, "shared fabric " + path + " must not have the sticky bit");
+  }
+}
+
+// Neither TMPDIR nor XDG_RUNTIME_DIR: they differ between one user's sessions.
+std::string own_path() {
+  return "/tmp/ndverbs-" + std::to_string(::geteuid());
+}
+
+// Never the user's own, whose name anybody can take first.
+bool is_shared_on_purpose(const std::string& path) {
+  const char* value = std::getenv(kSharedVariable);
+  return value != nullptr && std::string_view(value) == "1" && path != own_path();
 }
 
 std::string resolve(const std::string& path) {
@@ -44,13 +67,9 @@ std::string resolve(const std::string& path) {
 
 }  // namespace
 
-// Neither TMPDIR nor XDG_RUNTIME_DIR: they differ between one user's sessions.
 std::string default_path() {
   const char* chosen = std::getenv(kDirectoryVariable);
-  if (chosen != nullptr && *chosen != '\0') {
-    return chosen;
-  }
-  return "/tmp/ndverbs-" + std::to_string(::geteuid());
+  return chosen != nullptr && *chosen != '\0' ? chosen : own_path();
 }
 
 std::string socket_name(Service service, uint32_t seat) {
@@ -62,7 +81,7 @@ ino_t network_namespace() {
   return ::stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 
-Directory::Directory(const std::string& path) {
+Directory::Directory(const std::string& path) : shared_(is_shared_on_purpose(path)) {
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     fail(errno, "cannot create fabric " + path);
   }
@@ -72,12 +91,13 @@ Directory::Directory(const std::string& path) {
   if (!fd_) {
     fail(errno, "cannot open fabric " + path);
   }
-  refuse_other_writers(fd_.get(), path);
+  (shared_ ? refuse_sticky : refuse_other_writers)(status_of(fd()), path);
   MembersFile(*this).refuse_other_versions();
 }
 
 Directory::Directory(const Directory& other)
-    : path_(other.path_),
+    : shared_(other.shared_),
+      path_(other.path_),
       fd_(check(::fcntl(other.fd(), F_DUPFD_CLOEXEC, 0), "cannot keep the fabric open")) {}
 
 std::string Directory::socket_path(Service service, uint32_t seat) const {
@@ -86,7 +106,43 @@ std::string Directory::socket_path(Service service, uint32_t seat) const {
                                            : "/proc/self/fd/" + std::to_string(fd()) + name;
 }
 
+// Only root can give an entry away, and only a member can give it to the directory's group.
+void Directory::share(const std::string& name) const {
+  if (!shared_) {
+    return;
+  }
+  const struct stat folder = status_of(fd());
+  const auto give_to = [&](uid_t user) {
+    return ::fchownat(fd(), name.c_str(), user, folder.st_gid, AT_SYMLINK_NOFOLLOW) == 0;
+  };
+  const bool has_group = give_to(folder.st_uid) || give_to(::geteuid());
+  mode_t mode = S_IRUSR | S_IWUSR;
+  if ((folder.st_mode & S_IWOTH) != 0) {
+    mode |= S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH;
+  } else if ((folder.st_mode & S_IWGRP) != 0 && has_group) {
+    mode |= S_IRGRP | S_IWGRP;
+  }
+  check(::fchmodat(fd(), name.c_str(), mode, AT_SYMLINK_NOFOLLOW), "cannot share a fabric's file");
+}
+
+// It takes its name once it has its mode, so no other user finds it closed.
+void Directory::create_shared(const std::string& name) const {
+  const std::string draft = "draft-" + std::to_string(std::random_device()());
+  if (::mknodat(fd(), draft.c_str(), S_IFREG | S_IRUSR | S_IWUSR, 0) != 0) {
+    fail(errno, "cannot write to fabric " + path_);
+  }
+  share(draft);
+  const int error = ::linkat(fd(), draft.c_str(), fd(), name.c_str(), 0) == 0 ? 0 : errno;
+  ::unlinkat(fd(), draft.c_str(), 0);
+  if (error != 0 && error != EEXIST) {
+    fail(error, "cannot create the " + name + " of fabric " + path_);
+  }
+}
+
 Descriptor Directory::open(const std::string& name) const {
+  if (shared_ && ::faccessat(fd(), name.c_str(), F_OK, AT_SYMLINK_NOFOLLOW) != 0) {
+    create_shared(name);
+  }
   Descriptor file(::openat(fd(), name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) {
     fail(errno, "cannot open the " + name + " of fabric " + path_);

@@ -16,6 +16,9 @@ namespace ndv::fabric {
 // Names the fabric of a process tree.
 inline constexpr const char* kDirectoryVariable = "NDV_FABRIC";
 
+// If it is 1, other users may have a part in that fabric.
+inline constexpr const char* kSharedVariable = "NDV_FABRIC_SHARED";
+
 // The value of NDV_FABRIC, or else this user's default.
 std::string default_path();
 
@@ -31,7 +34,8 @@ ino_t network_namespace();
 class Directory {
  public:
   // Creates the last component of `path` if it is missing. Throws std::system_error, with a
-  // message for the user, if another user could write there or another version is using it.
+  // message for the user, if another version is using it, or if another user could write there and
+  // it is not shared on purpose.
   explicit Directory(const std::string& path);
   Directory(const Directory& other);
   Directory& operator=(const Directory&) = delete;
@@ -39,13 +43,19 @@ class Directory {
   // Absolute, and so fit for NDV_FABRIC.
   const std::string& path() const { return path_; }
   int fd() const { return fd_.get(); }
+  bool is_shared() const { return shared_; }
 
   // Short enough for a socket's address.
   std::string socket_path(Service service, uint32_t seat) const;
   // Creates the file if it is missing.
   Descriptor open(const std::string& name) const;
+  // In a shared directory, opens a new entry to all who may write to the directory.
+  void share(const std::string& name) const;
 
  private:
+  void create_shared(const std::string& name) const;
+
+  bool shared_;
   std::string path_;
   Descriptor fd_;
 };

@@ -83,8 +83,11 @@ void Membership::remove_sockets(uint32_t seat) const {
 }
 
 Descriptor Membership::listen(Service service) const {
-  ::unlinkat(directory_.fd(), socket_name(service, self_.seat).c_str(), 0);
-  return listen_at(directory_.socket_path(service, self_.seat));
+  const std::string name = socket_name(service, self_.seat);
+  ::unlinkat(directory_.fd(), name.c_str(), 0);
+  Descriptor listener = listen_at(directory_.socket_path(service, self_.seat));
+  directory_.share(name);
+  return listener;
 }
 
 Descriptor Membership::connect(const Member& member) const {

@@ -6,16 +6,16 @@
 _ndv_words() {
     case $* in
     '') echo run status doctor link fault --version ;;
-    run) echo --fabric --netdev --link-layer --devices --ports --capture -- ;;
-    status) echo --fabric --json --watch ;;
-    doctor | 'fault delay') echo --fabric ;;
+    run) echo --fabric --shared --netdev --link-layer --devices --ports --capture -- ;;
+    status) echo --fabric --shared --json --watch ;;
+    doctor | 'fault delay') echo --fabric --shared ;;
     link) echo add del ;;
     'link add') echo --netdev ;;
-    fault) echo port-down port-up remove qp-error drop delay --fabric ;;
-    'fault port-down' | 'fault port-up') echo --fabric --device --port ;;
-    'fault remove') echo --fabric --device ;;
-    'fault qp-error') echo --fabric --seed --qp ;;
-    'fault drop') echo --fabric --seed ;;
+    fault) echo port-down port-up remove qp-error drop delay --fabric --shared ;;
+    'fault port-down' | 'fault port-up') echo --fabric --shared --device --port ;;
+    'fault remove') echo --fabric --shared --device ;;
+    'fault qp-error') echo --fabric --shared --seed --qp ;;
+    'fault drop') echo --fabric --shared --seed ;;
     esac
 }
 

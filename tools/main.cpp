@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <string_view>
 
@@ -87,6 +88,9 @@ void CommandLine::add_fabric_option(CLI::App* command) {
           "--fabric", fabric_,
           "The directory that connects processes (default: $NDV_FABRIC, or one for each user)")
       ->type_name("DIR");
+  command->add_flag_callback(
+      "--shared", [] { fabric::check(::setenv(fabric::kSharedVariable, "1", 1), "setenv"); },
+      "Trust the other users who can write to that directory");
 }
 
 void CommandLine::add_run() {

@@ -10,6 +10,11 @@ namespace ndv::test {
 
 using fabric::Directory;
 
+struct SharedOnPurpose {
+  SharedOnPurpose() { setenv(fabric::kSharedVariable, "1", 1); }
+  ~SharedOnPurpose() { unsetenv(fabric::kSharedVariable); }
+};
+
 TEST_CASE_METHOD(TemporaryFolder, "a missing fabric is made for its user alone") {
   const Directory directory(path() + "/./new");
   CHECK(directory.path() == std::filesystem::canonical(path() + "/new"));
@@ -28,6 +33,24 @@ TEST_CASE_METHOD(TemporaryFolder, "a fabric of another user is refused") {
   // Only root can give a folder away; to anybody else, the root folder is another user's.
   const bool given_away = chown(path().c_str(), geteuid() + 1, getegid()) == 0;
   CHECK_THROWS_WITH(Directory(given_away ? path() : "/"), contains("belongs to another user"));
+}
+
+TEST_CASE_METHOD(TemporaryFolder, "a shared fabric's files are open to those who can write there") {
+  const auto [folder_mode, file_mode] =
+      GENERATE(table<mode_t, mode_t>({{0755, 0600}, {0775, 0660}, {0777, 0666}}));
+  REQUIRE(chmod(path().c_str(), folder_mode) == 0);
+  const SharedOnPurpose shared;
+  const fabric::Membership member((Directory(path())));
+  CHECK(count_entries(path()) == 2);
+  for (const auto& entry : std::filesystem::directory_iterator(path())) {
+    CHECK(static_cast<mode_t>(entry.status().permissions()) == file_mode);
+  }
+}
+
+TEST_CASE_METHOD(TemporaryFolder, "a shared fabric must not be sticky") {
+  REQUIRE(chmod(path().c_str(), 01777) == 0);
+  const SharedOnPurpose shared;
+  CHECK_THROWS_WITH(Directory(path()), contains("sticky bit"));
 }
 
 TEST_CASE_METHOD(TemporaryFolder, "a path that cannot be a fabric is named in the error") {

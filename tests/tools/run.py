@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """ndv run, with the programs and in the places where its users have it."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -129,12 +130,35 @@ def case_read_only_home(scene):
     pingpong(scene, launcher, launcher)
 
 
-def case_paths_with_spaces(scene):
-    prefix = scene.folder / "a prefix"
+def copy_of_ndv(prefix):
     shutil.copytree(BUILD / "lib/ndverbs", prefix / "lib/ndverbs")
     (prefix / "bin").mkdir()
-    launcher = [shutil.copy(NDV, prefix / "bin"), "run", "--fabric", "a fabric", "--"]
+    return shutil.copy(NDV, prefix / "bin")
+
+
+def case_paths_with_spaces(scene):
+    launcher = [copy_of_ndv(scene.folder / "a prefix"), "run", "--fabric", "a fabric", "--"]
     pingpong(scene, launcher, launcher)
+
+
+def case_several_users(scene):
+    if os.geteuid() != 0:
+        raise Skip("becoming other users needs root")
+    team = 60000
+    scene.folder.chmod(0o755)
+    ndv = copy_of_ndv(scene.folder / "prefix")
+    scene.run("install", "-d", "-m", 770, "-g", team, scene.fabric)
+    users = [["setpriv", f"--reuid={user}", f"--regid={user}", f"--groups={team}", ndv, "run"]
+             for user in (60001, 60002)]
+    expect("another user" in scene.run(*users[0], "--", "true", status=125), "a refusal")
+    one, other, root = ([*words, "--shared", "--"] for words in (*users, [ndv, "run"]))
+
+    victim = scene.start(*other, "stdbuf", "-oL", "ibv_asyncwatch")
+    victim.wait_for("async event FD")
+    victim.end()
+    for server, client in ((one, other), (root, one), (other, root)):
+        pingpong(scene, server, client)
+        rping(scene, server, client, "127.0.0.1")
 
 
 def container(scene, unshare, number):

@@ -158,8 +158,11 @@ void Publisher::show_all() const {
   show_node(classes.below("misc"), kNodes[kCmNode], RDMA_USER_CM_ABI_VERSION);
 }
 
-std::string tree_name(const fabric::Shape& shape) {
+std::string tree_name(const fabric::Directory& fabric, const fabric::Shape& shape) {
   std::string name = fmt::format("tree-{}", fabric::network_namespace());
+  if (fabric.is_shared()) {
+    name += fmt::format("-of-{}", ::geteuid());
+  }
   if (shape.devices * shape.ports != 1 || shape.infiniband) {
     name += fmt::format("-{}x{}{}", shape.devices, shape.ports, shape.infiniband ? "ib" : "");
   }
@@ -170,7 +173,8 @@ std::string tree_name(const fabric::Shape& shape) {
 
 std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
                          const GidTable& gids, std::uint32_t down_ports) {
-  const std::filesystem::path root = std::filesystem::path(fabric.path()) / tree_name(shape);
+  const std::filesystem::path root =
+      std::filesystem::path(fabric.path()) / tree_name(fabric, shape);
   Publisher(TreeWriter(root), shape, gids, gids.has_carrier() ? down_ports : UINT32_MAX).show_all();
   return root;
 }
