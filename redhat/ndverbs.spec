@@ -12,6 +12,9 @@
 # Such links would be unversioned files in the library's package.
 %global _build_id_links none
 
+# The build is tested without link-time optimisation.
+%global _lto_cflags %{nil}
+
 %global about %{expand:
 ndverbs is an RDMA device in software, for programs that use libibverbs and
 librdmacm.}

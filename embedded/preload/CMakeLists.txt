@@ -13,6 +13,8 @@ target_compile_options(ndverbs-preload PRIVATE
   # libc declares paths as never null, and yet the kernel answers a null one with EFAULT.
   -fno-delete-null-pointer-checks
   # With these, libc's headers rename or define the functions that are defined here.
-  -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS -U_GLIBCXX_ASSERTIONS)
+  -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS -U_GLIBCXX_ASSERTIONS
+  # Fedora defines two of them in this form, which comes after the other.
+  -Wp,-U_FORTIFY_SOURCE,-U_GLIBCXX_ASSERTIONS)
 # Lazy binding would run the dynamic linker on a signal handler's stack.
 target_link_options(ndverbs-preload PRIVATE -fno-sanitize=all LINKER:-z,now,-z,defs)
