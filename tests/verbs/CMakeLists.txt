@@ -47,7 +47,8 @@ ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite
 ndv_register_test(verbs-limits COMMAND ${run} ${suite} "[heavy]" LABELS stock TIMEOUT 300)
 
 set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
-ndv_register_test(verbs-linux-6.1 COMMAND ${guest} -- ${suite} "~[heavy]" LABELS long TIMEOUT 900)
+ndv_register_test(verbs-linux-6.1 COMMAND ${guest} -- ${suite} "~[heavy]" LABELS guest TIMEOUT 900)
+ndv_register_test(verbs-threads-linux-6.1 COMMAND ${guest} -- ${threads} LABELS long TIMEOUT 900)
 ndv_register_test(verbs-linux-6.12 COMMAND ${guest} --kernel 6.12 -- ${suite} "~[heavy]"
   LABELS long TIMEOUT 900)
 ndv_register_test(verbs-limits-linux-6.1

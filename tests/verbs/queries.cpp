@@ -128,6 +128,7 @@ TEST_CASE_METHOD(Single, "Features that are missing are not advertised, and say 
     CHECK(errno == EOPNOTSUPP);
   }
   SECTION("on-demand paging") {
+    SKIP_ON_RXE("on Linux 6.1 refuses on-demand paging with EINVAL");
     CHECK(extended.odp_caps.general_caps == 0);
     const Buffer range = host.unregistered(64);
     CHECK(host.refusal([&] {
