@@ -144,6 +144,7 @@ struct ndv_mr_attr {
 	u64 iova;
 	u64 length;
 	u32 access;
+	void *owner;
 };
 
 int ndv_pd_create(struct ndv_context *context, struct ndv_pd **pd);

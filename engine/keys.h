@@ -28,6 +28,7 @@ struct ndv_key {
 struct ndv_mr {
 	struct ndv_key key;
 	struct ndv_memory memory;
+	void *owner;
 	ndv_atomic_t windows; /* bound to it; NDV_MR_CLOSED while it changes or goes */
 };
 

@@ -39,6 +39,7 @@ static void open_region(struct ndv_mr *mr, const struct ndv_mr_attr *attr)
 	mr->key.iova = view.iova;
 	mr->key.length = view.length;
 	mr->memory = attr->memory;
+	mr->owner = attr->owner;
 	ndv_atomic_add(&attr->pd->users, 1);
 	ndv_table_publish(&device->keys, ndv_key_slot(view.key), mr);
 	if (device->ops->exposure && !ndv_memory_is_revoked(&mr->memory, 0, view.length))

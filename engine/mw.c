@@ -87,6 +87,12 @@ static bool count_window(struct ndv_mr *mr)
 	}
 }
 
+static bool takes_windows(const struct ndv_device *device, const struct ndv_mr *mr)
+{
+	return !(mr->key.access & NDV_ACCESS_ZERO_BASED) &&
+	       (!device->ops->is_registered || device->ops->is_registered(mr->owner));
+}
+
 /* The region that @seg names, with one more window counted; or NULL. */
 static struct ndv_mr *claim_region(const struct ndv_qp *qp, const struct ndv_wqe_bind_seg *seg)
 {
@@ -99,7 +105,7 @@ static struct ndv_mr *claim_region(const struct ndv_qp *qp, const struct ndv_wqe
 	mr = ndv_mr_get(qp->pd, lkey, needs, ndv_from_be64(seg->addr), ndv_from_be64(seg->length));
 	if (!mr)
 		return NULL;
-	if (mr->key.access & NDV_ACCESS_ZERO_BASED || !count_window(mr))
+	if (!takes_windows(qp->device, mr) || !count_window(mr))
 		mr = NULL;
 	ndv_table_put(&qp->device->keys, ndv_key_slot(lkey));
 	return mr;

@@ -177,6 +177,9 @@ void ndv_ib_destroy_io_page(void *owner, struct ndv_pin *pin);
 void ndv_ib_path_from_attr(struct ndv_path *path, const struct rdma_ah_attr *attr);
 void ndv_ib_path_to_attr(struct rdma_ah_attr *attr, const struct ndv_path *path);
 
+/* mr.c */
+bool ndv_ib_mr_is_registered(void *owner);
+
 /* pin.c */
 struct ndv_ib_pinned {
 	struct ib_umem *umem; /* NULL for an empty range */

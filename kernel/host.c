@@ -210,6 +210,7 @@ const struct ndv_host_ops ndv_ib_host_ops = {
 	.schedule = schedule_worker,
 	.set_timer = set_timer,
 	.route = route,
+	.is_registered = ndv_ib_mr_is_registered,
 	.event = raise_event,
 	.completion_event = raise_completion_event,
 	.debug = debug,

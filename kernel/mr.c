@@ -64,6 +64,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u6
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->address = address;
+	mr->attr.owner = &mr->ib;
 	mr->attr.pd = to_ndv_pd(ibpd)->engine;
 	mr->attr.iova = iova;
 	mr->attr.length = length;
@@ -79,6 +80,17 @@ static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u6
 	mr->ib.lkey = ndv_mr_key(mr->engine);
 	mr->ib.rkey = mr->ib.lkey;
 	return &mr->ib;
+}
+
+/*
+ * A response that faults half-way has told the key, and uverbs then counts on the region to go. It
+ * lists the object once the whole response is out.
+ */
+bool ndv_ib_mr_is_registered(void *owner)
+{
+	const struct ib_uobject *uobject = READ_ONCE(((struct ib_mr *)owner)->uobject);
+
+	return uobject && !list_empty(&uobject->list);
 }
 
 static int move_region(struct ndv_ib_mr *mr, u64 address, struct ndv_mr_attr *attr)

@@ -148,7 +148,11 @@ void Device::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
   if (!capture) {
     return;
   }
-  device::Peer* sender = arriving ? switchboard.peer_for(frame.header.src_qpn) : nullptr;
+  const fabric::Gid source = device::gid_at(frame.path->sgid);
+  const bool is_local =
+      !wire || has_port(fabric::PortId::with_gid(source)) || services.is_local_address(source);
+  device::Peer* sender =
+      arriving && is_local ? switchboard.peer_for(frame.header.src_qpn) : nullptr;
   if (sender == nullptr || !sender->captures_to(capture->id())) {
     capture->add(frame, mtu);
   }
@@ -180,6 +184,7 @@ ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
       .set_timer = [](void* host, void*, u32 qpn,
                       u64 deadline) noexcept { of(host).progress.set_timer(qpn, deadline); },
       .route = [](void* host, const ndv_path* path, u32 qpn) { return of(host).route(*path, qpn); },
+      .is_registered = nullptr,
       .event = services.event,
       .completion_event = services.completion_event,
       .debug = [](void*, u32 qpn, const char* reason) { device::debug(reason, qpn); },

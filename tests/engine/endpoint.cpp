@@ -25,8 +25,8 @@ void append(Bytes& entry, const Segment& segment) {
 Endpoint::Endpoint(Node& owner, ndv_qp_type type)
     : node(owner), memory(kMemory), rings(std::make_unique<Rings>()), type_(type) {
   try {
-    const ndv_mr_attr region{
-        node.pd, {memory.data(), nullptr}, 0, kMemory, NDV_ACCESS_LOCAL_WRITE | kRemoteAccess};
+    const u32 access = NDV_ACCESS_LOCAL_WRITE | kRemoteAccess;
+    const ndv_mr_attr region{node.pd, {memory.data(), nullptr}, 0, kMemory, access, nullptr};
     must(ndv_mr_create(&region, &mr_));
     create_queues();
   } catch (...) {

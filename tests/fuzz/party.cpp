@@ -46,7 +46,7 @@ std::uint32_t some_size(Input& input) {
 }  // namespace
 
 Region::Region(ndv_pd* pd, std::size_t size, std::uint32_t rights) : memory(size), access(rights) {
-  const ndv_mr_attr attr{pd, {memory.data(), nullptr}, 0, size, access};
+  const ndv_mr_attr attr{pd, {memory.data(), nullptr}, 0, size, access, nullptr};
   must(ndv_mr_create(&attr, &mr));
 }
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 ndv_add_test(reliability-tests NO_REGISTER LIBS verbs_suite PkgConfig::RDMACM SOURCES
-  activity.cpp call.cpp death.cpp machine.cpp memory.cpp removal.cpp)
+  activity.cpp call.cpp death.cpp late_fault.cpp machine.cpp memory.cpp removal.cpp)
 target_compile_definitions(reliability-tests PRIVATE NDV_COMMAND="$<TARGET_FILE:ndv>")
 
 # A removal reaches every process of a fabric, so these have one to themselves.
@@ -12,6 +12,6 @@ ndv_register_test(stress-embedded
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/stress --host embedded 3 LABELS stock)
 
 ndv_register_test(reliability-linux-6.1 LABELS long TIMEOUT 900 COMMAND
-  ${PROJECT_SOURCE_DIR}/scripts/guest -- $<TARGET_FILE:reliability-tests>)
+  ${PROJECT_SOURCE_DIR}/scripts/guest -- $<TARGET_FILE:reliability-tests> "~[.],[late-fault]")
 ndv_register_test(removal-under-packets LABELS long TIMEOUT 900 COMMAND
   ${PROJECT_SOURCE_DIR}/scripts/guest -- ${PROJECT_SOURCE_DIR}/tests/kernel/remove-under-packets)
