@@ -51,18 +51,24 @@ std::string own_path() {
   return "/tmp/ndverbs-" + std::to_string(::geteuid());
 }
 
-// Never the user's own, whose name anybody can take first.
-bool is_shared_on_purpose(const std::string& path) {
-  const char* value = std::getenv(kSharedVariable);
-  return value != nullptr && std::string_view(value) == "1" && path != own_path();
-}
-
 std::string resolve(const std::string& path) {
   const std::unique_ptr<char, void (*)(void*)> real(::realpath(path.c_str(), nullptr), std::free);
   if (!real) {
     fail(errno, "cannot find fabric " + path);
   }
   return real.get();
+}
+
+// Never the user's own, whose name anybody can take first.
+bool is_shared_on_purpose(const std::string& path) {
+  const char* value = std::getenv(kSharedVariable);
+  if (value == nullptr || std::string_view(value) != "1" || path == own_path()) {
+    return false;
+  }
+  if (::access(path.c_str(), F_OK) != 0) {
+    fail(errno, "a shared fabric has to be made first, with its group and mode: " + path);
+  }
+  return ::access(own_path().c_str(), F_OK) != 0 || resolve(path) != resolve(own_path());
 }
 
 }  // namespace
@@ -100,6 +106,10 @@ Directory::Directory(const Directory& other)
       path_(other.path_),
       fd_(check(::fcntl(other.fd(), F_DUPFD_CLOEXEC, 0), "cannot keep the fabric open")) {}
 
+Directory Directory::private_part() const {
+  return shared_ ? Directory(own_path()) : *this;
+}
+
 std::string Directory::socket_path(Service service, uint32_t seat) const {
   const std::string name = "/" + socket_name(service, seat);
   return fits_socket_address(path_ + name) ? path_ + name
@@ -116,10 +126,12 @@ void Directory::share(const std::string& name) const {
     return ::fchownat(fd(), name.c_str(), user, folder.st_gid, AT_SYMLINK_NOFOLLOW) == 0;
   };
   const bool has_group = give_to(folder.st_uid) || give_to(::geteuid());
+  const bool group_writes = (folder.st_mode & S_IWGRP) != 0;
   mode_t mode = S_IRUSR | S_IWUSR;
-  if ((folder.st_mode & S_IWOTH) != 0) {
+  // A directory that others cannot enter is the gate, with its owner and its access control list.
+  if ((folder.st_mode & S_IWOTH) != 0 || (group_writes && (folder.st_mode & S_IXOTH) == 0)) {
     mode |= S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH;
-  } else if ((folder.st_mode & S_IWGRP) != 0 && has_group) {
+  } else if (group_writes && has_group) {
     mode |= S_IRGRP | S_IWGRP;
   }
   check(::fchmodat(fd(), name.c_str(), mode, AT_SYMLINK_NOFOLLOW), "cannot share a fabric's file");
@@ -146,6 +158,10 @@ Descriptor Directory::open(const std::string& name) const {
   Descriptor file(::openat(fd(), name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) {
     fail(errno, "cannot open the " + name + " of fabric " + path_);
+  }
+  // It may be from a time when the fabric was private.
+  if (shared_ && status_of(file.get()).st_uid == ::geteuid()) {
+    share(name);
   }
   return file;
 }

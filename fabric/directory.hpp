@@ -44,12 +44,14 @@ class Directory {
   const std::string& path() const { return path_; }
   int fd() const { return fd_.get(); }
   bool is_shared() const { return shared_; }
+  // For what no other user may change: this directory, or if it is shared the user's default one.
+  Directory private_part() const;
 
   // Short enough for a socket's address.
   std::string socket_path(Service service, uint32_t seat) const;
   // Creates the file if it is missing.
   Descriptor open(const std::string& name) const;
-  // In a shared directory, opens a new entry to all who may write to the directory.
+  // In a shared directory, opens an entry to all who may write to the directory.
   void share(const std::string& name) const;
 
  private:

@@ -36,7 +36,7 @@ fs::path listable_name(const fs::path& directory, const fabric::Directory& fabri
   }
   // Without the variable, the default is the user's own fabric and not that of an outer run.
   ::unsetenv(fabric::kDirectoryVariable);
-  const fs::path parent = can_be_listed(fabric.path())
+  const fs::path parent = can_be_listed(fabric.path()) && !fabric.is_shared()
                               ? fabric.path()
                               : fabric::Directory(fabric::default_path()).path();
   if (!can_be_listed(parent)) {

@@ -69,8 +69,9 @@ Receiver::Receiver(Netdev netdev, const std::function<bool()>& fabric_has_port)
     }
     std::this_thread::sleep_for(kBindPause);
   }
-  fabric::fail(EADDRINUSE, "UDP port 4791 on " + netdev_.name +
-                               " belongs to rdma_rxe, a kernel device or another fabric");
+  fabric::fail(EADDRINUSE,
+               "UDP port 4791 on " + netdev_.name +
+                   " belongs to rdma_rxe, a kernel device, another fabric or another user");
 }
 
 fabric::Descriptor Receiver::try_bind(bool shared) const {

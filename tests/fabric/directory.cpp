@@ -37,7 +37,10 @@ TEST_CASE_METHOD(TemporaryFolder, "a fabric of another user is refused") {
 
 TEST_CASE_METHOD(TemporaryFolder, "a shared fabric's files are open to those who can write there") {
   const auto [folder_mode, file_mode] =
-      GENERATE(table<mode_t, mode_t>({{0755, 0600}, {0775, 0660}, {0777, 0666}}));
+      GENERATE(table<mode_t, mode_t>({{0755, 0600}, {0775, 0660}, {0770, 0666}, {0777, 0666}}));
+  if (GENERATE(false, true)) {
+    const Directory private_at_first(path());
+  }
   REQUIRE(chmod(path().c_str(), folder_mode) == 0);
   const SharedOnPurpose shared;
   const fabric::Membership member((Directory(path())));
@@ -47,10 +50,11 @@ TEST_CASE_METHOD(TemporaryFolder, "a shared fabric's files are open to those who
   }
 }
 
-TEST_CASE_METHOD(TemporaryFolder, "a shared fabric must not be sticky") {
+TEST_CASE_METHOD(TemporaryFolder, "a shared fabric must exist, and not be sticky") {
   REQUIRE(chmod(path().c_str(), 01777) == 0);
   const SharedOnPurpose shared;
   CHECK_THROWS_WITH(Directory(path()), contains("sticky bit"));
+  CHECK_THROWS_WITH(Directory(path() + "/missing"), contains("has to be made first"));
 }
 
 TEST_CASE_METHOD(TemporaryFolder, "a path that cannot be a fabric is named in the error") {

@@ -144,12 +144,14 @@ def case_paths_with_spaces(scene):
 def case_several_users(scene):
     if os.geteuid() != 0:
         raise Skip("becoming other users needs root")
-    team = 60000
+    team, members = 60000, (60001, 60002)
     scene.folder.chmod(0o755)
     ndv = copy_of_ndv(scene.folder / "prefix")
     scene.run("install", "-d", "-m", 770, "-g", team, scene.fabric)
     users = [["setpriv", f"--reuid={user}", f"--regid={user}", f"--groups={team}", ndv, "run"]
-             for user in (60001, 60002)]
+             for user in members]
+    defaults = (f"/tmp/ndverbs-{user}" for user in members)
+    new_defaults = [folder for folder in defaults if not os.path.exists(folder)]
     expect("another user" in scene.run(*users[0], "--", "true", status=125), "a refusal")
     one, other, root = ([*words, "--shared", "--"] for words in (*users, [ndv, "run"]))
 
@@ -159,6 +161,9 @@ def case_several_users(scene):
     for server, client in ((one, other), (root, one), (other, root)):
         pingpong(scene, server, client)
         rping(scene, server, client, "127.0.0.1")
+    scene.run(*users[0][:-2], "find", scene.fabric, "-mindepth", 1, "-delete")
+    for folder in new_defaults:
+        shutil.rmtree(folder)
 
 
 def container(scene, unshare, number):

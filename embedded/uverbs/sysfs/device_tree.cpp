@@ -161,7 +161,7 @@ void Publisher::show_all() const {
 std::string tree_name(const fabric::Directory& fabric, const fabric::Shape& shape) {
   std::string name = fmt::format("tree-{}", fabric::network_namespace());
   if (fabric.is_shared()) {
-    name += fmt::format("-of-{}", ::geteuid());
+    name += fmt::format("-for-{:x}", std::hash<std::string>()(fabric.path()));
   }
   if (shape.devices * shape.ports != 1 || shape.infiniband) {
     name += fmt::format("-{}x{}{}", shape.devices, shape.ports, shape.infiniband ? "ib" : "");
@@ -174,7 +174,7 @@ std::string tree_name(const fabric::Directory& fabric, const fabric::Shape& shap
 std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
                          const GidTable& gids, std::uint32_t down_ports) {
   const std::filesystem::path root =
-      std::filesystem::path(fabric.path()) / tree_name(fabric, shape);
+      std::filesystem::path(fabric.private_part().path()) / tree_name(fabric, shape);
   Publisher(TreeWriter(root), shape, gids, gids.has_carrier() ? down_ports : UINT32_MAX).show_all();
   return root;
 }
