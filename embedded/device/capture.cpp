@@ -91,7 +91,11 @@ Records packets_of(const ndv_frame& whole, u32 mtu) {
   return records;
 }
 
+// Each process opens it anew, which the reader of a pipe would not wait for.
 fabric::Descriptor open_capture(const std::string& path, int flags) {
+  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    fabric::fail(EINVAL, "the capture " + path + " is not a regular file");
+  }
   fabric::Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666));
   if (!file) {
     fabric::fail(errno, "cannot write the capture " + path);

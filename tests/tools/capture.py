@@ -95,7 +95,8 @@ def case_of_the_connection_manager(scene):
 
 
 def case_that_cannot_be_written(scene):
-    for name in ("missing/capture.pcap", "/dev/full"):
+    scene.run("mkfifo", "a pipe")
+    for name in ("missing/capture.pcap", "/dev/full", "a pipe"):
         expect(name in scene.ndv("run", "--capture", name, "--", "touch", "ran", status=125), name)
     expect(not (scene.folder / "ran").exists(), "the command not to run")
 
