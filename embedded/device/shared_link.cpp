@@ -20,19 +20,17 @@ ndv_cold void SharedLink::count_loss(const ndv_frame& frame) const {
 
 // To every member that still takes frames or to none, since the engine would send it again.
 ndv_apart ndv_link_verdict SharedLink::send_to_group(const ndv_frame& frame) {
-  const std::vector<Peer*> peers = switchboard_.peers_in(frame.path->dgid);
+  std::vector<Peer*> peers = switchboard_.peers_in(frame.path->dgid);
   std::ranges::for_each(peers, &Peer::lock);
-  const bool leaves = std::ranges::count_if(peers, [&](Peer* peer) {
-                        return !peer->make_room(frame) && !peer->gives_up_on(frame);
-                      }) == 0;
-  for (Peer* peer : peers) {
-    if (leaves && peer->make_room(frame)) {
-      peer->put(frame);
-    } else if (leaves) {
-      count_loss(frame);
-    }
-    peer->unlock();
+  const auto full = std::partition(peers.begin(), peers.end(),
+                                   [&](Peer* peer) { return peer->make_room(frame); });
+  const auto waits = [&](Peer* peer) { return !peer->gives_up_on(frame); };
+  const bool leaves = std::count_if(full, peers.end(), waits) == 0;
+  if (leaves) {
+    std::for_each(peers.begin(), full, [&](Peer* peer) { peer->put(frame); });
+    std::for_each(full, peers.end(), [&](const Peer* /*peer*/) { count_loss(frame); });
   }
+  std::ranges::for_each(peers, &Peer::unlock);
   return leaves ? NDV_LINK_TAKEN : NDV_LINK_FULL;
 }
 
