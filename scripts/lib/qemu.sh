@@ -122,6 +122,7 @@ run_qemu() {
     qemu_pid=$!
     exec {out}>&- {err}>&-
     watch_boot
+    if [[ $cable ]] && reached_initramfs; then touch -- "$cable.ready"; fi
     qemu_status=0
     wait "$qemu_pid" || qemu_status=$?
     qemu_pid=
