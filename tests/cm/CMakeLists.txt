@@ -18,5 +18,5 @@ if(NOT NDV_SANITIZE)
   register_cm_test(cm-ipv6 ::1 "~[ipv4]")
 endif()
 
-ndv_register_test(cm-linux-6.1 LABELS guest TIMEOUT 900 COMMAND
+ndv_register_test(cm-linux-6.1 LABELS long TIMEOUT 900 COMMAND
   ${PROJECT_SOURCE_DIR}/scripts/guest -- env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>)

@@ -11,8 +11,8 @@ endif()
 set(stock env PYTHONPATH=${PROJECT_SOURCE_DIR}
   /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/stock.py)
 
-ndv_register_test(programs-embedded COMMAND ${stock} embedded:rc,pingpong,perftest
-  LABELS stock TIMEOUT 300)
+ndv_register_test(programs-embedded COMMAND ${stock} embedded:rc,pingpong LABELS stock)
+ndv_register_test(perftest-embedded COMMAND ${stock} embedded:perftest LABELS long TIMEOUT 300)
 ndv_register_test(programs-no-cma COMMAND ${stock} no-cma:rc,pingpong LABELS stock)
 
 # The embedded device has to work beside a loaded ib_core, and to hide the kernel's devices.
