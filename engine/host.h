@@ -139,8 +139,7 @@ struct ndv_host_ops {
 	 * as long as the device.
 	 */
 	struct ndv_link *(*route)(void *host, const struct ndv_path *path, u32 qpn);
-	/* Optional. False while the host may yet take a new region back, which a window would bar.
-	 */
+	/* Optional. False while the host may yet take a region back, which a window would bar. */
 	bool (*is_registered)(void *mr_owner);
 	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */
 	void (*event)(void *owner, enum ndv_event event);

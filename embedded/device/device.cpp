@@ -93,6 +93,9 @@ class Device::Host {
   void join(const u8* mgid);
   void leave(const u8* mgid);
   bool has_port(std::optional<fabric::PortId> port) const { return port && shape.has(*port); }
+  bool is_local(const fabric::Gid& gid) const {
+    return has_port(fabric::PortId::with_gid(gid)) || services.is_local_address(gid);
+  }
   ndv_link* route(const ndv_path& path, u32 qpn);
   void observe(const ndv_frame& frame, u32 mtu, bool arriving);
 };
@@ -130,12 +133,12 @@ ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
     return wire ? static_cast<ndv_link*>(wire.get()) : &link;
   }
   const fabric::Gid gid = device::gid_at(path.dgid);
-  const bool is_port = has_port(fabric::PortId::with_gid(gid));
   if (shape.infiniband) {
-    if (!is_port || fabric::PortId::with_lid(path.dlid) != fabric::PortId::with_gid(gid)) {
+    const auto port = fabric::PortId::with_gid(gid);
+    if (!has_port(port) || fabric::PortId::with_lid(path.dlid) != port) {
       return nullptr;
     }
-  } else if (!is_port && !services.is_local_address(gid)) {
+  } else if (!is_local(gid)) {
     if (wire || !services.is_in_fabric(gid)) {
       return wire.get();
     }
@@ -148,11 +151,8 @@ void Device::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
   if (!capture) {
     return;
   }
-  const fabric::Gid source = device::gid_at(frame.path->sgid);
-  const bool is_local =
-      !wire || has_port(fabric::PortId::with_gid(source)) || services.is_local_address(source);
-  device::Peer* sender =
-      arriving && is_local ? switchboard.peer_for(frame.header.src_qpn) : nullptr;
+  const bool from_fabric = arriving && (!wire || is_local(device::gid_at(frame.path->sgid)));
+  device::Peer* sender = from_fabric ? switchboard.peer_for(frame.header.src_qpn) : nullptr;
   if (sender == nullptr || !sender->captures_to(capture->id())) {
     capture->add(frame, mtu);
   }

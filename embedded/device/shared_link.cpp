@@ -25,6 +25,7 @@ ndv_apart ndv_link_verdict SharedLink::send_to_group(const ndv_frame& frame) {
   const auto full = std::partition(peers.begin(), peers.end(),
                                    [&](Peer* peer) { return peer->make_room(frame); });
   const auto waits = [&](Peer* peer) { return !peer->gives_up_on(frame); };
+  // Each is asked, so that the patience with all of them runs at once.
   const bool leaves = std::count_if(full, peers.end(), waits) == 0;
   if (leaves) {
     std::for_each(peers.begin(), full, [&](Peer* peer) { peer->put(frame); });

@@ -64,6 +64,21 @@ struct Flood {
   Buffer sinks;
 };
 
+// A multicast group of `b` and of a QP in a third process.
+struct Group {
+  Group(const Endpoint& member, const Options& options) : b(member), c(elsewhere, options) {
+    join(c, c);
+    REQUIRE((b.try_attach(gid) == 0 && c.try_attach(gid) == 0));
+  }
+
+  bool disbands() const { return b.try_detach(gid) == 0 && c.try_detach(gid) == 0; }
+
+  const ibv_gid gid = multicast_group(1);
+  Host elsewhere{&Peer::shared()};
+  const Endpoint& b;
+  Endpoint c;
+};
+
 }  // namespace
 
 TEST_CASE_METHOD(Apart, "a stopped peer only delays, even the first message") {
@@ -118,46 +133,38 @@ TEST_CASE_METHOD(Apart, "floods in both directions pass each other") {
 TEST_CASE_METHOD(Apart, "a group's members get each message once, though one falls behind") {
   const Options options{.type = IBV_QPT_UD, .depth = kFlood};
   connect(options);
-  Host elsewhere(&Peer::shared());
-  Endpoint c(elsewhere, options);
-  join(c, c);
-  const ibv_gid group = multicast_group(1);
-  REQUIRE((b.try_attach(group) == 0 && c.try_attach(group) == 0));
+  const Group group(b, options);
   const Buffer message = here.random(100);
   const Flood to_b(b, 100);
-  const Flood to_c(c, 100);
-  ibv_ah* address = here.create_ah(route(options.gid_index, group));
+  const Flood to_c(group.c, 100);
+  ibv_ah* address = here.create_ah(route(options.gid_index, group.gid));
   {
     const Stopped stopped(peer);
     Flood::post(a, wr::send(message).to(address, NDV_MULTICAST_QPN, default_qkey));
   }
   CHECK((to_b.arrives(message) && to_c.arrives(message)));
-  CHECK((b.try_detach(group) == 0 && c.try_detach(group) == 0));
+  CHECK(group.disbands());
 }
 
 TEST_CASE_METHOD(Apart, "datagrams for others pass a peer that stays stopped") {
   const Options options{.type = IBV_QPT_UD, .depth = 2 * kFlood};
   connect(options);
-  Host elsewhere(&Peer::shared());
-  Endpoint c(elsewhere, options);
-  join(c, c);
-  const ibv_gid group = multicast_group(1);
-  REQUIRE((b.try_attach(group) == 0 && c.try_attach(group) == 0));
+  const Group group(b, options);
   const Buffer message = here.random(100);
-  const Flood to_c(c, 100);
+  const Flood to_c(group.c, 100);
   {
     const Stopped stopped(peer);
     if (GENERATE(false, true)) {
-      ibv_ah* address = here.create_ah(route(options.gid_index, group));
+      ibv_ah* address = here.create_ah(route(options.gid_index, group.gid));
       Flood::post(a, wr::send(message).to(address, NDV_MULTICAST_QPN, default_qkey));
     } else {
       Flood::post(a, wr::send(message).unsignalled());
-      Flood::post(a, wr::send(message).to(a.ah, c.qpn, default_qkey));
+      Flood::post(a, wr::send(message).to(a.ah, group.c.qpn, default_qkey));
     }
     CHECK(to_c.arrives(message));
     CHECK(Flood::is_sent_by(a));
   }
-  CHECK((b.try_detach(group) == 0 && c.try_detach(group) == 0));
+  CHECK(group.disbands());
 }
 
 TEST_CASE_METHOD(Apart, "all that a peer received is acknowledged, though it dies at once") {
