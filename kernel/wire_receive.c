@@ -9,8 +9,8 @@
 #include <net/udp_tunnel.h>
 #include <rdma/ib_addr.h>
 
-#include "engine/grh.h"
-#include "engine/roce.h"
+#include "engine/roce/grh.h"
+#include "engine/roce/roce.h"
 #include "kernel/driver.h"
 
 static unsigned int pernet_id;

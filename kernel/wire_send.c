@@ -7,8 +7,8 @@
 #include <net/route.h>
 #include <net/udp.h>
 
-#include "engine/grh.h"
-#include "engine/roce.h"
+#include "engine/roce/grh.h"
+#include "engine/roce/roce.h"
 #include "kernel/driver.h"
 
 /* What one connection may have under way: well within the queues of a netdev. */

@@ -11,8 +11,8 @@
 #include <string_view>
 
 #include "embedded/preload/interface.hpp"
-#include "embedded/uverbs/sysfs/device_tree.hpp"
-#include "embedded/uverbs/sysfs/tree_writer.hpp"
+#include "embedded/sysfs/device_tree.hpp"
+#include "embedded/sysfs/tree_writer.hpp"
 #include "fabric/roster.hpp"
 #include "tools/installation.hpp"
 

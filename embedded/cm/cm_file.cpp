@@ -57,7 +57,7 @@ int CmFile::open(int flags) {
 }
 
 CmFile::~CmFile() {
-  const device::Uncancellable uncancellable;
+  const host::Uncancellable uncancellable;
   const std::lock_guard guard(*manager_);
   manager_->destroy_ids_of(channel_);
 }

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/cm/exchange.hpp"
 
+#include "embedded/udp/mad_port.hpp"
 #include "embedded/uverbs/refusal.hpp"
-#include "embedded/wire/mad_port.hpp"
 
 namespace ndv::cm {
 namespace {
 
-using wire::kSeatShift;
+using udp::kSeatShift;
 
 constexpr uint32_t kSerials = (1U << kSeatShift) - 1;  // zero is left out
 constexpr uint32_t kPsnMask = 0xffffff;

@@ -8,9 +8,9 @@
 
 #include "embedded/cm/id.hpp"
 #include "embedded/cm/manager.hpp"
+#include "embedded/udp/udp.hpp"
 #include "embedded/uverbs/refusal.hpp"
-#include "embedded/wire/udp.hpp"
-#include "engine/roce.h"
+#include "engine/roce/roce.h"
 
 namespace ndv::cm {
 namespace {
@@ -36,18 +36,18 @@ Address address_of_gid(const Gid& gid) {
 
 // Connecting a UDP socket looks up the route, and sends nothing. Returns an errno value.
 int find_route_source(const std::string& netdev, const Address& destination, Gid& source) {
-  const wire::Netdev device{netdev, static_cast<int>(::if_nametoindex(netdev.c_str()))};
+  const udp::Netdev device{netdev, static_cast<int>(::if_nametoindex(netdev.c_str()))};
   if (device.index == 0) {
     return ENODEV;
   }
-  const fabric::Descriptor socket = wire::open_udp(destination.family, device);
-  wire::SocketAddress address(destination.gid.data(), NDV_ROCE_PORT, device.index);
+  const fabric::Descriptor socket = udp::open_udp(destination.family, device);
+  udp::SocketAddress address(destination.gid.data(), NDV_ROCE_PORT, device.index);
   socklen_t size = address.size();
   if (::connect(socket.get(), &address.any, size) != 0 ||
       ::getsockname(socket.get(), &address.any, &size) != 0) {
     return errno;
   }
-  wire::store_gid(address, source.data());
+  udp::store_gid(address, source.data());
   return 0;
 }
 

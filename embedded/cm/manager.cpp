@@ -64,9 +64,10 @@ Manager::Manager()
       task();
     };
   };
-  mail_duty_.emplace(host_->steward(), mailbox_.fd(), locked([this] { mailbox_.serve(*this); }),
+  mail_duty_.emplace(host_->control_thread(), mailbox_.fd(),
+                     locked([this] { mailbox_.serve(*this); }),
                      locked([this] { exchange_.abandon_all(); }));
-  alarm_duty_.emplace(host_->steward(), alarm_.get(), locked([this] {
+  alarm_duty_.emplace(host_->control_thread(), alarm_.get(), locked([this] {
                         // Setting the alarm again makes it unreadable.
                         alarm_time_ = Clock::time_point::min();
                         exchange_.run_timers();
@@ -74,7 +75,7 @@ Manager::Manager()
   host_->add_user(*this);
   if (wire() != nullptr) {
     wire()->set_mad_handler(
-        [this](const ndv_path& path, wire::Mad mad) { receive_from_wire(path, mad); });
+        [this](const ndv_path& path, udp::Mad mad) { receive_from_wire(path, mad); });
   }
 }
 
@@ -226,8 +227,8 @@ unsigned Manager::remove(unsigned device) {
   return count;
 }
 
-void Manager::receive_from_wire(const ndv_path& path, wire::Mad mad) noexcept {
-  Letter letter{device::gid_at(path.sgid), device::gid_at(path.dgid), 1, {}};
+void Manager::receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept {
+  Letter letter{host::gid_at(path.sgid), host::gid_at(path.dgid), 1, {}};
   std::ranges::copy(mad, letter.mad.begin());
   host_->device().capture_mad(path, mad);
   try {
@@ -236,7 +237,7 @@ void Manager::receive_from_wire(const ndv_path& path, wire::Mad mad) noexcept {
       exchange_.receive({kWire, letter.destination, letter.source}, mad);
     }
   } catch (const std::exception& error) {
-    device::debug(error.what());
+    host::debug(error.what());
   }
 }
 
@@ -247,7 +248,7 @@ bool Manager::pass_on(const Letter& letter) {
   if (!message) {
     return false;
   }
-  std::optional<uint32_t> owner = message->remote_id >> wire::kSeatShift;
+  std::optional<uint32_t> owner = message->remote_id >> udp::kSeatShift;
   if (message->is_request()) {
     const auto header = read_ip_header(*message);
     owner = header ? ports_.seat_of_other_listener(header->port_space, header->destination)

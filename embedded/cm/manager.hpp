@@ -72,8 +72,8 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   unsigned remove(unsigned device) override;
 
   uint32_t seat() const { return host_->device().membership().self().seat; }
-  wire::MadPort* wire() const { return host_->device().mad_port(); }
-  void receive_from_wire(const ndv_path& path, wire::Mad mad) noexcept;
+  udp::MadPort* wire() const { return host_->device().mad_port(); }
+  void receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept;
   bool pass_on(const Letter& letter);
 
   uverbs::Host host_;
@@ -85,8 +85,8 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   std::optional<Clock::time_point> alarm_time_;
   uint32_t last_number_ = 0;
   std::map<uint32_t, Id> ids_;
-  std::optional<uverbs::Steward::Duty> mail_duty_;
-  std::optional<uverbs::Steward::Duty> alarm_duty_;
+  std::optional<host::ControlThread::Duty> mail_duty_;
+  std::optional<host::ControlThread::Duty> alarm_duty_;
 };
 
 }  // namespace ndv::cm

@@ -4,14 +4,14 @@ find_package(fmt REQUIRED)
 pkg_check_modules(NL_ROUTE REQUIRED IMPORTED_TARGET libnl-route-3.0)
 
 # Shared with the ndv command, which writes the tree before any device is opened.
-add_library(ndv_sysfs STATIC sysfs/device_tree.cpp sysfs/gid_table.cpp sysfs/tree_writer.cpp)
+add_library(ndv_sysfs STATIC ../sysfs/device_tree.cpp ../sysfs/gid_table.cpp ../sysfs/tree_writer.cpp)
 target_link_libraries(ndv_sysfs PUBLIC ndv_engine ndv_fabric PkgConfig::NL_ROUTE fmt::fmt-header-only)
 
 add_library(ndverbs-embedded MODULE
   adapter.cpp attributes.cpp command.cpp context.cpp cq_commands.cpp descriptors.cpp
   device_commands.cpp event_queue.cpp handle_table.cpp host.cpp io_pages.cpp memory_commands.cpp
   methods.cpp network.cpp port_commands.cpp qp_commands.cpp readiness.cpp
-  srq_commands.cpp stand_in.cpp steward.cpp unmap_watch.cpp user_memory.cpp uverbs_file.cpp)
+  srq_commands.cpp stand_in.cpp uverbs_file.cpp)
 target_link_libraries(ndverbs-embedded PRIVATE ndv_cm ndv_device ndv_sysfs)
 target_link_options(ndverbs-embedded PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 
-#include "embedded/device/mapping.hpp"
+#include "embedded/host/mapping.hpp"
+#include "embedded/host/user_memory.hpp"
+#include "embedded/sysfs/device_tree.hpp"
 #include "embedded/uverbs/io_pages.hpp"
 #include "embedded/uverbs/objects.hpp"
-#include "embedded/uverbs/sysfs/device_tree.hpp"
-#include "embedded/uverbs/user_memory.hpp"
 #include "fabric/socket.hpp"
 
 namespace ndv::uverbs {
@@ -25,7 +25,7 @@ static_assert(NDV_COUNTERS <= std::tuple_size_v<fabric::Counters>);
 fabric::Descriptor file_of(const Report& report) {
   const auto qps = std::as_bytes(std::span(report.qps));
   const auto regions = std::as_bytes(std::span(report.regions));
-  fabric::Descriptor file = device::make_shared_file("ndverbs-report", qps.size() + regions.size());
+  fabric::Descriptor file = host::make_shared_file("ndverbs-report", qps.size() + regions.size());
   for (const auto& part : {qps, regions}) {
     if (::write(file.get(), part.data(), part.size()) != std::ssize(part)) {
       fabric::fail(ENOSPC, "cannot write a report");
@@ -39,9 +39,9 @@ fabric::Descriptor file_of(const Report& report) {
 Adapter::Adapter() {
   follow_conditions(false);
   control_duty_.emplace(
-      steward_, control_.get(), [this] { admit_caller(); }, [this] { hand_in_counters(); });
+      control_thread_, control_.get(), [this] { admit_caller(); }, [this] { hand_in_counters(); });
   if (network_.changes() >= 0) {
-    network_duty_.emplace(steward_, network_.changes(),
+    network_duty_.emplace(control_thread_, network_.changes(),
                           [this] { follow_conditions(network_.refresh()); });
   }
 }
@@ -52,7 +52,7 @@ Adapter::~Adapter() {
   try {
     hand_in_counters();
   } catch (const std::exception& error) {
-    device::debug(error.what());
+    host::debug(error.what());
   }
 }
 
@@ -68,7 +68,7 @@ DeviceServices Adapter::services() {
       .pin =
           [](void*, u64 address, u32 length, ndv_pin* pin) {
             *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), nullptr};
-            return check_memory(address, length, true);
+            return host::check_memory(address, length, true);
           },
       .create_io_page =
           [](void* owner, u64 offset, ndv_pin* page) {
@@ -84,12 +84,12 @@ DeviceServices Adapter::services() {
 }
 
 void Adapter::add_user(AdapterUser& user) {
-  const std::lock_guard guard(steward_);
+  const std::lock_guard guard(control_thread_);
   users_.insert(&user);
 }
 
 void Adapter::remove_user(AdapterUser& user) {
-  const std::lock_guard guard(steward_);
+  const std::lock_guard guard(control_thread_);
   users_.erase(&user);
 }
 

@@ -5,9 +5,9 @@
 #include <optional>
 #include <set>
 
-#include "embedded/device/device.hpp"
+#include "embedded/host/control_thread.hpp"
+#include "embedded/process/data_path.hpp"
 #include "embedded/uverbs/network.hpp"
-#include "embedded/uverbs/steward.hpp"
 #include "fabric/control.hpp"
 
 namespace ndv::uverbs {
@@ -17,8 +17,8 @@ struct Report {
   std::vector<fabric::control::RegionRecord> regions;
 };
 
-// A context or the connection manager. The steward makes these calls. They return how many objects
-// they have affected.
+// A context or the connection manager. The control thread makes these calls. They return how many
+// objects they have affected.
 class AdapterUser {
  public:
   enum class PortChange { kUp, kDown, kGids };
@@ -43,10 +43,10 @@ class Adapter {
   const fabric::Shape& shape() const { return shape_; }
   const Network& network() const { return network_; }
   Device& device() { return device_; }
-  Steward& steward() { return steward_; }
+  host::ControlThread& control_thread() { return control_thread_; }
   bool is_up(fabric::PortId port) const { return (down_ports_ & port.bit()) == 0; }
 
-  // These wait for the steward, so the caller must hold no lock that the user's calls take.
+  // These wait for the control thread, so the caller must hold no lock that the user's calls take.
   void add_user(AdapterUser& user);
   void remove_user(AdapterUser& user);
 
@@ -66,13 +66,13 @@ class Adapter {
   const fabric::Descriptor control_ = device_.membership().listen(fabric::Service::kControl);
   std::atomic<u32> down_ports_ = 0;
 
-  // Under the steward's lock.
+  // Under the control thread's lock.
   std::set<AdapterUser*> users_;
   fabric::Counters handed_in_{};
 
-  Steward steward_;
-  std::optional<Steward::Duty> control_duty_;
-  std::optional<Steward::Duty> network_duty_;
+  host::ControlThread control_thread_;
+  std::optional<host::ControlThread::Duty> control_duty_;
+  std::optional<host::ControlThread::Duty> network_duty_;
 };
 
 }  // namespace ndv::uverbs

@@ -21,7 +21,7 @@ fabric::control::QpRecord record_of(const Qp& qp) {
                                    .type = init.type,
                                    .state = attr.state,
                                    .peer_number = attr.dest_qpn,
-                                   .peer_gid = device::gid_at(attr.path.dgid),
+                                   .peer_gid = host::gid_at(attr.path.dgid),
                                    .traffic = {},
                                    .failure = {}};
   std::ranges::copy(traffic, record.traffic.begin());

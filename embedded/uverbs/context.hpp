@@ -13,7 +13,7 @@
 
 namespace ndv::uverbs {
 
-// Lock it for a command, since the steward comes from another thread.
+// Lock it for a command, since the control thread comes from another thread.
 class Context final : AdapterUser {
  public:
   Context(unsigned device, const ndv_context_request& request, ndv_context_response& response);

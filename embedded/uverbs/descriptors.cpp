@@ -12,8 +12,8 @@
 #include <mutex>
 #include <utility>
 
-#include "embedded/device/support.hpp"
-#include "embedded/uverbs/keep_errno.hpp"
+#include "embedded/host/keep_errno.hpp"
+#include "embedded/host/support.hpp"
 #include "fabric/posix.hpp"
 
 namespace ndv::uverbs::descriptors {
@@ -144,7 +144,7 @@ bool owns(int fd) noexcept {
   if (!is_listed(fd) || table_owner != ::getpid()) {
     return false;
   }
-  const KeepErrno keep_errno;
+  const host::KeepErrno keep_errno;
   const Identity identity = identity_of(fd);
   const std::lock_guard lock(table.mutex);
   if (const Entry* entry = entry_of(fd); entry != nullptr && entry->identity != identity) {
@@ -166,8 +166,8 @@ void closing(unsigned first, unsigned last) noexcept {
   for (unsigned number = first; number <= last && number < number_limit; ++number) {
     const int fd = static_cast<int>(number);
     if (owns(fd)) {
-      const KeepErrno keep_errno;
-      const device::Uncancellable uncancellable;
+      const host::KeepErrno keep_errno;
+      const host::Uncancellable uncancellable;
       Entries released;
       const std::lock_guard lock(table.mutex);
       move_entry(fd, released);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <algorithm>
 
+#include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/user_memory.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -20,7 +20,7 @@ ib_uverbs_query_device_resp device_attributes(const Context& context) {
   device.atomic_cap = kAtomicsAreGlobal;
   device.local_ca_ack_delay = kAckDelay;
   device.phys_port_cnt = context.host()->shape().ports;
-  device.page_size_cap = ~u64{page_size() - 1};
+  device.page_size_cap = ~u64{host::page_size() - 1};
   device.max_pkeys = 1;
   device.max_pd = NDV_MAX_PD;
   device.max_mr = NDV_MAX_MR;

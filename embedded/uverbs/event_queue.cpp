@@ -7,9 +7,9 @@
 #include <new>
 #include <utility>
 
-#include "embedded/device/support.hpp"
+#include "embedded/host/keep_errno.hpp"
+#include "embedded/host/support.hpp"
 #include "embedded/uverbs/descriptors.hpp"
-#include "embedded/uverbs/keep_errno.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -25,7 +25,7 @@ class EventQueue::Reader : public File {
   explicit Reader(std::shared_ptr<EventQueue> queue) : queue_(std::move(queue)) {}
 
   ~Reader() override {
-    const device::Uncancellable uncancellable;
+    const host::Uncancellable uncancellable;
     const std::lock_guard lock(queue_->mutex_);
     queue_->readiness_.close();
   }
@@ -67,8 +67,8 @@ std::shared_ptr<EventQueue> EventQueue::behind(int fd) {
 }
 
 void EventQueue::post(const std::shared_ptr<Tally>& tally, std::uint32_t type) noexcept {
-  const KeepErrno keep_errno;
-  const device::Uncancellable uncancellable;
+  const host::KeepErrno keep_errno;
+  const host::Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
   if (!readiness_.is_open()) {
     return;
@@ -100,7 +100,7 @@ void EventQueue::hang_up() noexcept {
 }
 
 long EventQueue::take(void* buffer, std::size_t size) {
-  const device::Uncancellable uncancellable;
+  const host::Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
   if (unread_ == 0) {
     settle();

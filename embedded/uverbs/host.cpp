@@ -44,7 +44,7 @@ Host::~Host() {
 void Host::before_fork() {
   shared_host.mutex.lock();
   if (shared_host.shares != 0) {
-    shared_host.adapter->steward().lock();
+    shared_host.adapter->control_thread().lock();
     shared_host.adapter->device().before_fork();
   }
 }
@@ -52,7 +52,7 @@ void Host::before_fork() {
 void Host::after_fork_in_parent() {
   if (shared_host.shares != 0) {
     shared_host.adapter->device().after_fork_in_parent();
-    shared_host.adapter->steward().unlock();
+    shared_host.adapter->control_thread().unlock();
   }
   shared_host.mutex.unlock();
 }
@@ -69,7 +69,7 @@ void Host::after_fork_in_child() {
 void Host::at_exit() {
   const std::unique_lock lock(shared_host.mutex, std::try_to_lock);
   if (lock && shared_host.shares != 0 && shared_host.process == ::getpid()) {
-    shared_host.adapter->steward().run_exit_tasks();
+    shared_host.adapter->control_thread().run_exit_tasks();
   }
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Protection domains, regions and windows.
+#include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/user_memory.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -18,7 +18,7 @@ constexpr u32 kWritingAccess =
     NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC | NDV_ACCESS_BIND;
 
 void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
-  require(((start ^ iova) & (page_size() - 1)) == 0, EINVAL,
+  require(((start ^ iova) & (host::page_size() - 1)) == 0, EINVAL,
           "the address and the iova have different offsets in their pages");
   attr.memory.start = reinterpret_cast<u8*>(start);
   attr.length = length;
@@ -27,8 +27,8 @@ void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
 
 void check_region(const ndv_mr_attr& attr) {
   require_success(ndv_mr_check(&attr));
-  const int result = check_memory(reinterpret_cast<u64>(attr.memory.start), attr.length,
-                                  (attr.access & kWritingAccess) != 0);
+  const int result = host::check_memory(reinterpret_cast<u64>(attr.memory.start), attr.length,
+                                        (attr.access & kWritingAccess) != 0);
   require(result == 0, -result, "the range is not mapped with that access");
 }
 

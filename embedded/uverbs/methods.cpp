@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
+#include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/user_memory.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -111,7 +111,7 @@ constexpr Method kMethods[] = {
 }  // namespace
 
 void call_method(ib_uverbs_ioctl_hdr& header, unsigned device, std::unique_ptr<Context>& context) {
-  require(header.length <= page_size() &&
+  require(header.length <= host::page_size() &&
               header.length == sizeof(header) + header.num_attrs * sizeof(ib_uverbs_attr),
           EINVAL, "the length is not that of the attributes");
   require(header.reserved1 == 0 && header.reserved2 == 0, EPROTONOSUPPORT,

@@ -41,7 +41,7 @@ bool Network::is_in_fabric(const fabric::Gid& address) const noexcept {
   try {
     return book_.find(address).has_value();
   } catch (const std::exception& error) {
-    device::debug(error.what());
+    host::debug(error.what());
     return false;
   }
 }

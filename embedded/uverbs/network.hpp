@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 
-#include "embedded/device/support.hpp"
-#include "embedded/uverbs/sysfs/gid_table.hpp"
+#include "embedded/host/support.hpp"
+#include "embedded/sysfs/gid_table.hpp"
 #include "fabric/address_book.hpp"
 
 namespace ndv::uverbs {
@@ -29,7 +29,7 @@ class Network {
   const fabric::Shape& shape_;
   const fabric::Descriptor changes_;
   fabric::AddressBook book_;
-  mutable device::Lock lock_;
+  mutable host::Lock lock_;
   std::shared_ptr<const sysfs::GidTable> gids_;
 };
 

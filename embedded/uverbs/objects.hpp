@@ -5,9 +5,9 @@
 #include <set>
 #include <utility>
 
+#include "embedded/host/memory_watch.hpp"
+#include "embedded/sysfs/gid_table.hpp"
 #include "embedded/uverbs/event_queue.hpp"
-#include "embedded/uverbs/sysfs/gid_table.hpp"
-#include "embedded/uverbs/unmap_watch.hpp"
 #include "engine/engine.h"
 
 namespace ndv::uverbs {
@@ -50,7 +50,7 @@ struct Mr final : Object {
 
   ndv_mr* mr = nullptr;
   ndv_mr_attr attr{};
-  UnmapWatch watch;
+  host::MemoryWatch watch;
 };
 
 struct Mw final : Object {

@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstring>
 
+#include "embedded/sysfs/identity.hpp"
 #include "embedded/uverbs/handlers.hpp"
-#include "embedded/uverbs/sysfs/identity.hpp"
 
 namespace ndv::uverbs {
 namespace {

@@ -9,10 +9,10 @@
 #include <system_error>
 
 #include "embedded/cm/cm_file.hpp"
-#include "embedded/device/support.hpp"
+#include "embedded/host/keep_errno.hpp"
+#include "embedded/host/memory_watch.hpp"
+#include "embedded/host/support.hpp"
 #include "embedded/uverbs/descriptors.hpp"
-#include "embedded/uverbs/keep_errno.hpp"
-#include "embedded/uverbs/unmap_watch.hpp"
 #include "embedded/uverbs/uverbs_file.hpp"
 
 namespace ndv::uverbs {
@@ -21,14 +21,14 @@ namespace {
 long refused(const char* call, int error, const char* reason) {
   char message[256];
   std::snprintf(message, sizeof(message), "%s: %s (%s)", call, reason, ::strerrorname_np(error));
-  device::debug(message);
+  host::debug(message);
   return -error;
 }
 
 template <typename Body>
 long system_call(const char* name, Body body) noexcept {
-  const KeepErrno keep_errno;
-  const device::Uncancellable uncancellable;
+  const host::KeepErrno keep_errno;
+  const host::Uncancellable uncancellable;
   try {
     return body();
   } catch (const Refusal& refusal) {
@@ -62,13 +62,13 @@ long open_node(const Node& node, int flags) {
 
 // This call and the next can wait, and so are those in which a thread can be cancelled.
 long read_file(int fd, void* buffer, std::size_t size) {
-  const KeepErrno keep_errno;
+  const host::KeepErrno keep_errno;
   const auto file = descriptors::find(fd);
   return file ? file->read(buffer, size) : -EBADF;
 }
 
 long write_file(int fd, const void* buffer, std::size_t size) {
-  const KeepErrno keep_errno;
+  const host::KeepErrno keep_errno;
   const auto file = descriptors::find(fd);
   long result = file ? 0 : -EBADF;
   for (bool done = false; result == 0 && !done;) {
@@ -110,7 +110,7 @@ long duplicate_file(int fd, int copy) {
   ::pthread_atfork(Host::before_fork, Host::after_fork_in_parent, Host::after_fork_in_child);
   ::pthread_atfork(cm::Manager::before_fork, cm::Manager::after_fork_in_parent,
                    cm::Manager::after_fork_in_child);
-  ::pthread_atfork(nullptr, nullptr, UnmapWatch::after_fork_in_child);
+  ::pthread_atfork(nullptr, nullptr, host::MemoryWatch::after_fork_in_child);
 }
 
 [[gnu::destructor]] void take_leave() {
@@ -131,5 +131,5 @@ extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_i
     .duplicated = ndv::uverbs::duplicate_file,
     .closing = ndv::uverbs::descriptors::closing,
     .first_hidden = ndv::uverbs::descriptors::first_hidden,
-    .unmapping = ndv::uverbs::UnmapWatch::unmapping,
+    .unmapping = ndv::host::MemoryWatch::unmapping,
 };

@@ -5,7 +5,7 @@
 #include "tests/engine/checks.hpp"
 
 extern "C" {
-#include "engine/icrc.h"
+#include "engine/roce/icrc.h"
 }
 
 namespace ndv::sim {

@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "engine/grh.h"
+#include "engine/roce/grh.h"
 
 namespace ndv::sim {
 namespace {

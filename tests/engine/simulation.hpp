@@ -12,7 +12,7 @@
 
 #include "abi/doorbell.h"
 #include "engine/engine.h"
-#include "engine/roce.h"
+#include "engine/roce/roce.h"
 
 namespace ndv::sim {
 

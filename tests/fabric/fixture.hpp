@@ -6,7 +6,7 @@
 #include <string>
 
 #include "abi/geometry.h"
-#include "embedded/device/ring.hpp"
+#include "embedded/shm/ring.hpp"
 #include "tests/verbs/suite.hpp"
 
 namespace ndv::test {

@@ -12,7 +12,7 @@ namespace ndv::test {
 namespace {
 
 // More than a ring holds.
-constexpr uint32_t kFlood = 3 * device::kSlots;
+constexpr uint32_t kFlood = 3 * shm::kSlots;
 
 std::filesystem::path helper_status(Peer& peer) {
   const auto pid = std::to_string(peer.run([] { return getpid(); }));
@@ -245,7 +245,7 @@ TEST_CASE("one process reaches all of another's QP numbers") {
 }
 
 TEST_CASE("64 processes, all connected to all, take under 16 MiB each", "[crowd]") {
-  constexpr uint32_t kLength = device::kLargeBulk;
+  constexpr uint32_t kLength = shm::kLargeBulk;
   struct Member {
     Peer peer;
     Host host{&peer};

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-#include "embedded/device/placer.hpp"
+#include "embedded/shm/direct_access.hpp"
 #include "engine/engine.h"
 #include "tests/fabric/fixture.hpp"
 
@@ -35,7 +35,7 @@ struct OwnBoard {
     header.src_qpn = qp.peer_qpn;
     header.key = region.key;
     header.address = region.iova + 3;
-    board.add_block(device::block_of(qp.qpn));
+    board.add_block(shm::block_of(qp.qpn));
     placer.start(getpid(), layout, &ring, &ring);
   }
 
@@ -53,19 +53,19 @@ struct OwnBoard {
   OwnedFrame write{NDV_FRAME_WRITE, 100};
   ndv_frame_header& header = write.frame.header;
 
-  device::Board board;
-  device::Mapping view{fabric::Descriptor(dup(board.file())), sizeof(device::BoardLayout),
-                       PROT_READ | PROT_WRITE};
-  device::BoardLayout* layout = view.as<device::BoardLayout>();
-  device::RingLayout ring{};
-  device::Placer placer;
+  shm::ExportTable board;
+  host::Mapping view{fabric::Descriptor(dup(board.file())), sizeof(shm::ExportLayout),
+                     PROT_READ | PROT_WRITE};
+  shm::ExportLayout* layout = view.as<shm::ExportLayout>();
+  shm::RingLayout ring{};
+  shm::DirectAccess placer;
 };
 
 }  // namespace
 
 TEST_CASE_METHOD(OwnBoard, "an exposed range is found, up to its last byte") {
   expose();
-  CHECK(device::find_exposed(*layout, header) == reinterpret_cast<uintptr_t>(&target[3]));
+  CHECK(shm::find_exposed(*layout, header) == reinterpret_cast<uintptr_t>(&target[3]));
 }
 
 TEST_CASE_METHOD(OwnBoard, "an access that fails a check is not placed") {
@@ -148,7 +148,7 @@ TEST_CASE_METHOD(Apart, "writes and reads reach a stopped peer exactly where the
 }
 
 TEST_CASE_METHOD(OwnBoard, "an offer is carried out only where the board allows") {
-  using device::Share;
+  using shm::Share;
   const bool allowed = GENERATE(true, false);
   expose();
   const u32 tail = (reinterpret_cast<uintptr_t>(&target.back())) % sizeof(u64) + 1;
@@ -229,7 +229,7 @@ TEST_CASE("a process that must not place writes through the rings") {
   const bool is_fatal = GENERATE(false, true);
   Peer peer;
   if (is_fatal) {
-    REQUIRE(peer.run([] { return setenv(device::kNoPlacementVariable, "1", 1); }) == 0);
+    REQUIRE(peer.run([] { return setenv(shm::kNoPlacementVariable, "1", 1); }) == 0);
   }
   const uint32_t action = is_fatal ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(EPERM);
   REQUIRE(peer.run([=] { return filter_placement(action); }) == 0);

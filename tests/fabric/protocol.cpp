@@ -26,7 +26,7 @@ struct WithPuppet {
       qp.receive(sink);
       puppet.send();
       qp.received();
-      return puppet.targets_attention() == device::kPolling;
+      return puppet.targets_attention() == shm::kPolling;
     });
     must_hold(noticed, "waiting for the device to notice polling");
   }
@@ -86,7 +86,7 @@ TEST_CASE_METHOD(WithPuppet, "a process that polls and then blocks still takes i
   poll_until_noticed();
   puppet.send();
   CHECK(eventually([&] { return !puppet.has_frames_out(); }));
-  CHECK(eventually([&] { return puppet.targets_attention() != device::kPolling; }));
+  CHECK(eventually([&] { return puppet.targets_attention() != shm::kPolling; }));
 }
 
 TEST_CASE_METHOD(WithPuppet, "arming a CQ asks for nudges at once") {
@@ -94,7 +94,7 @@ TEST_CASE_METHOD(WithPuppet, "arming a CQ asks for nudges at once") {
   ibv_cq* cq = host.create_cq(1, host.create_channel());
   poll_until_noticed();
   REQUIRE(ibv_req_notify_cq(cq, 0) == 0);
-  CHECK(puppet.targets_attention() != device::kPolling);
+  CHECK(puppet.targets_attention() != shm::kPolling);
 }
 
 TEST_CASE_METHOD(WithPuppet, "frames are delivered although their sender has already gone") {
@@ -131,7 +131,7 @@ TEST_CASE_METHOD(WithPuppet, "a corrupt ring fails its own link and no other") {
   }
   SECTION("the reader's position") {
     puppet.reader.layout()->consumed = ~u64{0};
-    for (u32 i = 0; i <= device::kDataSlots; ++i) {
+    for (u32 i = 0; i <= shm::kDataSlots; ++i) {
       send_to_puppet();
     }
   }

@@ -12,11 +12,11 @@ Puppet::Puppet(const Endpoint& target)
     : membership_(fabric::Directory(fabric::default_path())),
       qpn_(membership_.claim_block() * NDV_QPN_BLOCK),
       target_qpn_(target.qpn),
-      target_(membership_.other_owner(device::block_of(target.qpn)).value_or(fabric::Member{})),
-      bulk_size_(device::bulk_size_between(membership_.self(), target_)),
-      ring_(device::make_shared_file("puppet", device::ring_size(bulk_size_))) {
+      target_(membership_.other_owner(shm::block_of(target.qpn)).value_or(fabric::Member{})),
+      bulk_size_(shm::bulk_size_between(membership_.self(), target_)),
+      ring_(host::make_shared_file("puppet", shm::ring_size(bulk_size_))) {
   greeting = {fabric::kVersion, 0, membership_.self(), target_.id};
-  writer = device::RingWriter(ring_, bulk_size_);
+  writer = shm::RingWriter(ring_, bulk_size_);
 }
 
 void Puppet::greet() {
@@ -30,11 +30,11 @@ void Puppet::connect() {
   must_hold(readable(membership_.listener(), patience), "waiting for a call");
   incoming_ = fabric::accept_from(membership_.listener());
   must_hold(readable(incoming_.get(), patience), "waiting for a reply");
-  std::array<std::byte, sizeof(device::Greeting)> reply{};
+  std::array<std::byte, sizeof(shm::Greeting)> reply{};
   std::array<fabric::Descriptor, fabric::kAttachments> files;
   fabric::receive_message(incoming_.get(), reply, files);
   reader.attach(files[0], bulk_size_);
-  targets_board_ = device::Mapping(files[1], sizeof(device::BoardLayout), PROT_READ);
+  targets_board_ = host::Mapping(files[1], sizeof(shm::ExportLayout), PROT_READ);
 }
 
 void Puppet::hang_up() {
@@ -54,7 +54,7 @@ void Puppet::send(bool politely) {
   must_hold(writer.has_room_for(sent.frame), "finding room");
   writer.put(sent.frame);
   ndv_full_barrier();
-  if (politely && targets_attention() != device::kPolling) {
+  if (politely && targets_attention() != shm::kPolling) {
     nudge();
   }
 }
@@ -65,7 +65,7 @@ void Puppet::nudge() const {
 
 unsigned Puppet::take_frames() {
   unsigned count = 0;
-  for (device::Arrival arrival{}; reader.has_frame() && reader.take(arrival); ++count) {
+  for (shm::Arrival arrival{}; reader.has_frame() && reader.take(arrival); ++count) {
     reader.release();
   }
   return count;
@@ -85,7 +85,7 @@ bool Puppet::has_frames_out() {
 }
 
 u64 Puppet::targets_attention() const {
-  return ndv_load(&targets_board_.as<device::BoardLayout>()->attention);
+  return ndv_load(&targets_board_.as<shm::ExportLayout>()->attention);
 }
 
 }  // namespace ndv::test

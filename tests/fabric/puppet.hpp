@@ -2,7 +2,7 @@
 // A member of the test's fabric that has no engine and no helper, and does only what a case says.
 #pragma once
 
-#include "embedded/device/switchboard.hpp"
+#include "embedded/shm/peer_table.hpp"
 #include "tests/fabric/fixture.hpp"
 
 namespace ndv::test {
@@ -30,10 +30,10 @@ class Puppet {
   u64 targets_attention() const;
   u32 qpn() const { return qpn_; }
 
-  device::Greeting greeting{};
-  device::Board board;
-  device::RingWriter writer;
-  device::RingReader reader;
+  shm::Greeting greeting{};
+  shm::ExportTable board;
+  shm::RingWriter writer;
+  shm::RingReader reader;
 
  private:
   fabric::Membership membership_;
@@ -44,7 +44,7 @@ class Puppet {
   fabric::Descriptor ring_;
   fabric::Descriptor outgoing_;
   fabric::Descriptor incoming_;
-  device::Mapping targets_board_;
+  host::Mapping targets_board_;
 };
 
 }  // namespace ndv::test

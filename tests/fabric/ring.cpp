@@ -9,7 +9,8 @@
 namespace ndv::test {
 namespace {
 
-using namespace ndv::device;
+using namespace ndv::host;
+using namespace ndv::shm;
 
 struct BothEnds {
   BothEnds() { reader.attach(file, kSmallBulk); }

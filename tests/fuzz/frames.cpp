@@ -3,14 +3,14 @@
 // writes, and the input scribbles on all of that. Both are this process.
 #include <unistd.h>
 
-#include "embedded/device/placer.hpp"
+#include "embedded/shm/direct_access.hpp"
 #include "tests/fuzz/party.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace ndv::fuzz {
 namespace {
 
-using device::kSmallBulk;
+using shm::kSmallBulk;
 
 bool lies_in(const ndv_span& span, const void* start, std::size_t size) {
   const std::uint64_t offset = span.offset - reinterpret_cast<std::uintptr_t>(start);
@@ -32,9 +32,9 @@ class Lane : public ndv_link {
       return table;
     }();
     ops = &kOps;
-    max_payload = max_read = device::kMaxFramePayload;
-    const auto file = device::make_shared_file("ndverbs-fuzz", device::ring_size(kSmallBulk));
-    writer_ = device::RingWriter(file, kSmallBulk);
+    max_payload = max_read = shm::kMaxFramePayload;
+    const auto file = host::make_shared_file("ndverbs-fuzz", shm::ring_size(kSmallBulk));
+    writer_ = shm::RingWriter(file, kSmallBulk);
     reader_.attach(file, kSmallBulk);
     sender.node.link = this;
   }
@@ -47,33 +47,33 @@ class Lane : public ndv_link {
   void toggle_references() { refers_ = !refers_; }
 
   void offer(Input& input, Lane& opposite) {
-    device::Share& share = writer_.layout()->share;
-    share = {device::Share::kOffered, 0, reinterpret_cast<std::uintptr_t>(writer_.layout() + 1),
+    shm::Share& share = writer_.layout()->share;
+    share = {shm::Share::kOffered, 0, reinterpret_cast<std::uintptr_t>(writer_.layout() + 1),
              ~u64{0}, sender_.some_write(input)};
     input.damage(bytes_of(share));
     opposite.placer_.assist(opposite.board_.view());
   }
 
   void deliver(std::uint32_t count, sim::Node& receiver) {
-    for (device::Arrival arrival; count != 0 && reader_.has_frame(); --count, ++taken_) {
+    for (shm::Arrival arrival; count != 0 && reader_.has_frame(); --count, ++taken_) {
       if (!reader_.take(arrival)) {
         return;
       }
       expect(lies_in(arrival.span, &arrival, sizeof(arrival)) ||
                  lies_in(arrival.span, reader_.layout() + 1, kSmallBulk),
              "a payload lies in the slot's copy or in the bulk area");
-      const bool from_wire = (arrival.slot.flags & device::kFromWire) != 0;
+      const bool from_wire = (arrival.slot.flags & shm::kFromWire) != 0;
       ndv_receive(receiver.device, from_wire ? receiver.wire() : receiver.link, &arrival.frame);
       reader_.release();
     }
   }
 
   void scribble(Input& input) {
-    device::RingLayout& ring = *writer_.layout();
+    shm::RingLayout& ring = *writer_.layout();
     const std::span<std::uint8_t> shared[] = {
-        bytes_of(ring.slots[taken_ % device::kSlots]),
-        bytes_of(ring.slots[(taken_ + input.below(4)) % device::kSlots]),
-        {reinterpret_cast<std::uint8_t*>(&ring + 1), 4 * device::kLineSize},
+        bytes_of(ring.slots[taken_ % shm::kSlots]),
+        bytes_of(ring.slots[(taken_ + input.below(4)) % shm::kSlots]),
+        {reinterpret_cast<std::uint8_t*>(&ring + 1), 4 * shm::kLineSize},
         bytes_of(ring.consumed)};
     input.overwrite(input.among(shared));
     writer_.refresh();
@@ -94,11 +94,11 @@ class Lane : public ndv_link {
   }
 
   Party& sender_;
-  device::Board board_;
-  device::Placer placer_;
+  shm::ExportTable board_;
+  shm::DirectAccess placer_;
   bool refers_ = false;
-  device::RingWriter writer_;
-  device::RingReader reader_;
+  shm::RingWriter writer_;
+  shm::RingReader reader_;
   std::uint32_t taken_ = 0;
 };
 

@@ -2,7 +2,7 @@
 // RoCEv2 packets: two hosts talk, and the input loses, repeats, reorders and changes what they say.
 #include <deque>
 
-#include "engine/icrc.h"
+#include "engine/roce/icrc.h"
 #include "tests/fuzz/party.hpp"
 #include "tests/fuzz/targets.hpp"
 

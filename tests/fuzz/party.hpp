@@ -4,7 +4,7 @@
 // Whatever happens, its read-only region and the region of its other PD keep their bytes.
 #pragma once
 
-#include "embedded/device/board.hpp"
+#include "embedded/shm/export_table.hpp"
 #include "tests/fuzz/rings.hpp"
 
 namespace ndv::fuzz {
@@ -36,7 +36,7 @@ class Party {
   bool bystander_works();
 
   // For direct accesses: exposes the regions and the RC QPs, and describes a write to the peer's.
-  void publish(device::Board& board) const;
+  void publish(shm::ExportTable& board) const;
   ndv_frame_header some_write(Input& input) const;
   std::uint32_t open_key() const { return ndv_mr_key(open_.mr); }
 

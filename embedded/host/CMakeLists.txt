@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+add_library(ndv_host STATIC
+  capture.cpp
+  control_thread.cpp
+  mapping.cpp
+  memory_watch.cpp
+  sleeper.cpp
+  support.cpp
+  timer_queue.cpp
+  user_memory.cpp)
+target_link_libraries(ndv_host PUBLIC ndv_engine ndv_fabric Threads::Threads)
+# Apart, since a program that links the rest must not get its initialiser.
+set_source_files_properties(memory_watch.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/sysfs/device_tree.hpp"
+
+#include <endian.h>
+#include <fmt/core.h>
+#include <rdma/ib_user_verbs.h>
+#include <rdma/rdma_user_cm.h>
+
+#include <cstring>
+
+#include "embedded/preload/interface.hpp"
+#include "embedded/sysfs/identity.hpp"
+#include "embedded/sysfs/tree_writer.hpp"
+#include "engine/engine.h"
+
+namespace ndv::sysfs {
+namespace {
+
+// The attributes of an empty GID slot can be opened, and reading them is EINVAL. So it is here.
+constexpr const char* kUnreadableFile = "/proc/self/ns/uts";
+
+class Folder {
+ public:
+  Folder(const TreeWriter& writer, const std::string& path) : writer_(writer), path_(path + "/") {}
+
+  Folder below(const std::string& name) const { return {writer_, path_ + name}; }
+  void show(const std::string& name, const std::string& value) const {
+    writer_.file(path_ + name, value + "\n", 0444);
+  }
+  void show_unreadable(const std::string& name) const {
+    writer_.link(path_ + name, kUnreadableFile);
+  }
+  void link(const std::string& name, const std::string& target) const {
+    writer_.link(path_ + name, target);
+  }
+  void keep_only(const std::string& name) const { writer_.remove_all_but(path_, name); }
+  bool remove(const std::string& name) const { return writer_.remove(path_ + name); }
+
+ private:
+  const TreeWriter& writer_;
+  std::string path_;
+};
+
+// Groups of four hexadecimal digits, as in "fe80:0000".
+std::string in_groups(const void* data, std::size_t size) {
+  const auto* bytes = static_cast<const std::uint8_t*>(data);
+  std::string text;
+  for (std::size_t i = 0; i < size; i += 2) {
+    text += fmt::format("{}{:02x}{:02x}", i == 0 ? "" : ":", bytes[i], bytes[i + 1]);
+  }
+  return text;
+}
+
+class Publisher {
+ public:
+  Publisher(const TreeWriter& writer, const fabric::Shape& shape, const GidTable& table,
+            std::uint32_t down_ports)
+      : writer_(writer), shape_(shape), table_(table), down_ports_(down_ports) {}
+
+  void show_all() const;
+
+ private:
+  void show_gids(const Folder& folder, fabric::PortId port) const;
+  void show_port(const Folder& folder, fabric::PortId port) const;
+  void show_netdev(const Folder& folder) const;
+  void show_device(const Folder& folder, unsigned device) const;
+  void show_node(const Folder& folder, const Node& node, int abi_version) const;
+
+  const TreeWriter& writer_;
+  const fabric::Shape& shape_;
+  const GidTable& table_;
+  const std::uint32_t down_ports_;
+};
+
+void Publisher::show_gids(const Folder& folder, fabric::PortId port) const {
+  const Folder gids = folder.below("gids");
+  const Folder types = folder.below("gid_attrs/types");
+  const Folder netdevs = folder.below("gid_attrs/ndevs");
+  std::size_t index = 0;
+  for (; index < table_.slots(); ++index) {
+    const std::string name = std::to_string(index);
+    const auto entry = table_.at(port, index);
+    gids.show(name, in_groups((entry ? entry->gid : Gid{}).data(), sizeof(Gid)));
+    if (entry) {
+      types.show(name, shape_.infiniband ? "IB/RoCE v1" : "RoCE v2");
+    } else {
+      types.show_unreadable(name);
+    }
+    if (entry && !shape_.infiniband) {
+      netdevs.show(name, entry->netdev);
+    } else {
+      netdevs.show_unreadable(name);
+    }
+  }
+  // The table may have been longer.
+  for (; gids.remove(std::to_string(index)); ++index) {
+    types.remove(std::to_string(index));
+    netdevs.remove(std::to_string(index));
+  }
+}
+
+void Publisher::show_port(const Folder& folder, fabric::PortId port) const {
+  const PortState& state = (down_ports_ & port.bit()) != 0 ? kPortDown : kPortActive;
+  folder.show("state", fmt::format("{}: {}", state.logical, state.logical_name));
+  folder.show("phys_state", fmt::format("{}: {}", state.physical, state.physical_name));
+  folder.show("link_layer", shape_.infiniband ? "InfiniBand" : "Ethernet");
+  folder.show("rate", kPortRate);
+  folder.show("cap_mask", fmt::format("{:#010x}", port_capabilities(shape_)));
+  folder.show("lid", fmt::format("{:#x}", shape_.infiniband ? port.lid() : 0));
+  folder.show("lid_mask_count", "0");
+  folder.show("sm_lid", "0x0");
+  folder.show("sm_sl", "0");
+  folder.show("pkeys/0", fmt::format("{:#06x}", NDV_DEFAULT_PKEY));
+  show_gids(folder, port);
+}
+
+// Without a netdev of its own, the device names the one with its first address.
+void Publisher::show_netdev(const Folder& folder) const {
+  const std::vector<GidEntry> addresses = table_.addresses();
+  const std::string name =
+      shape_.netdev.empty() && !addresses.empty() ? addresses.front().netdev : shape_.netdev;
+  if (!name.empty()) {
+    folder.link(name, "/sys/class/net/" + name);
+    folder.keep_only(name);
+  }
+}
+
+void Publisher::show_device(const Folder& folder, unsigned device) const {
+  const std::uint64_t guid = htobe64(fabric::node_guid(device));
+  folder.show(NDV_SYSFS_ATTRIBUTE, std::to_string(NDV_ABI_VERSION));
+  folder.show("node_type", "1: CA");
+  folder.show("node_desc", "ndverbs embedded device");
+  folder.show("node_guid", in_groups(&guid, sizeof(guid)));
+  folder.show("sys_image_guid", in_groups(&guid, sizeof(guid)));
+  folder.show("fw_ver", "");
+  folder.show("hca_type", "ndverbs");
+  show_netdev(folder.below("device/net"));
+  for (unsigned port = 1; port <= shape_.ports; ++port) {
+    show_port(folder.below(fmt::format("ports/{}", port)), {device, port});
+  }
+}
+
+void Publisher::show_node(const Folder& folder, const Node& node, int abi_version) const {
+  writer_.file(fmt::format(".{}{}", kNodeDirectory, node.name), "", kNodePermissions);
+  folder.below(node.name).show("abi_version", std::to_string(abi_version));
+  folder.below(node.name).show("dev", fmt::format("{}:{}", node.major_number, node.minor_number));
+}
+
+void Publisher::show_all() const {
+  const Folder classes(writer_, "sys/class");
+  const Folder verbs = classes.below("infiniband_verbs");
+  verbs.show("abi_version", std::to_string(IB_USER_VERBS_ABI_VERSION));
+  for (unsigned device = 0; device < shape_.devices; ++device) {
+    show_device(classes.below("infiniband").below(fabric::device_name(device)), device);
+    show_node(verbs, kNodes[device], NDV_UVERBS_ABI_MARK + NDV_ABI_VERSION);
+    verbs.below(kNodes[device].name).show("ibdev", fabric::device_name(device));
+  }
+  show_node(classes.below("misc"), kNodes[kCmNode], RDMA_USER_CM_ABI_VERSION);
+}
+
+std::string tree_name(const fabric::Directory& fabric, const fabric::Shape& shape) {
+  std::string name = fmt::format("tree-{}", fabric::network_namespace());
+  if (fabric.is_shared()) {
+    name += fmt::format("-for-{:x}", std::hash<std::string>()(fabric.path()));
+  }
+  if (shape.devices * shape.ports != 1 || shape.infiniband) {
+    name += fmt::format("-{}x{}{}", shape.devices, shape.ports, shape.infiniband ? "ib" : "");
+  }
+  return shape.netdev.empty() ? name : fmt::format("{}-on-{}", name, shape.netdev);
+}
+
+}  // namespace
+
+std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
+                         const GidTable& gids, std::uint32_t down_ports) {
+  const std::filesystem::path root =
+      std::filesystem::path(fabric.private_part().path()) / tree_name(fabric, shape);
+  Publisher(TreeWriter(root), shape, gids, gids.has_carrier() ? down_ports : UINT32_MAX).show_all();
+  return root;
+}
+
+}  // namespace ndv::sysfs

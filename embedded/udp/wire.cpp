@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/udp/wire.hpp"
+
+#include <net/if.h>
+
+namespace ndv::udp {
+namespace {
+
+// What one connection may have under way: about what an unprivileged socket's buffer holds.
+constexpr u32 kWindowPackets = 128;
+constexpr u32 kLongestRead = 64 * 1024;
+constexpr unsigned kDatagramsPerTurn = 64;
+
+// A process's sockets close one after another, so the one on port 4791 may outlast the news.
+constexpr std::array<u64, 3> kProbeNanoseconds{0, 2'000'000, 50'000'000};
+
+Netdev find_netdev(const std::string& name) {
+  const unsigned index = ::if_nametoindex(name.c_str());
+  if (index == 0) {
+    fabric::fail(ENODEV, "cannot use netdev " + name);
+  }
+  return {name, static_cast<int>(index)};
+}
+
+// Steering that fails costs time and not data, since packets are passed on.
+template <typename Action>
+void attempt(Action action) noexcept {
+  const host::Uncancellable uncancellable;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    host::debug(error.what());
+  }
+}
+
+}  // namespace
+
+const ndv_link_ops Wire::kOps = {
+    .send = [](ndv_link* link, const ndv_frame* frame,
+               u64* ticket) noexcept { return static_cast<Wire*>(link)->send(*frame, ticket); },
+    .in_transit = nullptr,
+    .can_place = nullptr,
+    .place = nullptr,
+    .can_refer = nullptr,
+    .fetch = nullptr,
+    .flush = [](ndv_link* link) noexcept { static_cast<Wire*>(link)->sender_.flush(); },
+};
+
+Wire::Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
+           shm::PeerTable& peer_table, shm::FabricLink& fabric_link, AddressTest is_local,
+           std::function<void()> wake_helper)
+    : ndv_link{.ops = &kOps,
+               .max_payload = 0,
+               .max_read = kLongestRead,
+               .window = kWindowPackets,
+               .lossy = true},
+      netdev_(find_netdev(netdev)),
+      device_(device),
+      membership_(membership),
+      peer_table_(peer_table),
+      fabric_link_(fabric_link),
+      is_local_(std::move(is_local)),
+      wake_helper_(std::move(wake_helper)),
+      steering_(membership, netdev_),
+      sender_(netdev_, device),
+      receiver_(netdev_, [this] { return steering_.has_company(); }) {
+  steering_.start(receiver_.fd());
+  // The links tell when one of the others has gone.
+  peer_table_.peers_in(steering_.group());
+  attempt([this] { steering_.probe(); });
+  serve();
+  wake_helper_();
+}
+
+ndv_link_verdict Wire::send(const ndv_frame& frame, u64* ticket) {
+  if (ndv_frame_is_multicast(&frame.header) &&
+      fabric_link_.ops->send(&fabric_link_, &frame, ticket) != NDV_LINK_TAKEN) {
+    return NDV_LINK_FULL;
+  }
+  sender_.add(frame);
+  if (frame.header.transport == NDV_QPT_UD) {
+    sender_.flush();
+  }
+  return NDV_LINK_TAKEN;
+}
+
+void Wire::serve() {
+  const std::lock_guard guard(reading_);
+  read_socket();
+}
+
+void Wire::poll() {
+  if (const std::unique_lock guard(reading_, std::try_to_lock); guard) {
+    read_socket();
+  }
+}
+
+void Wire::read_socket() {
+  const host::Uncancellable uncancellable;
+  std::optional<u32> own_position;
+  Datagram datagram{};
+  for (unsigned count = 0; count < kDatagramsPerTurn && receiver_.receive(datagram); ++count) {
+    if (const auto position = Steering::position_in(datagram.bytes);
+        position && is_local_(host::gid_at(datagram.path.sgid))) {
+      own_position = position;
+      continue;
+    }
+    std::span<const u8> left = datagram.bytes;
+    u16 position = 0;
+    do {
+      const size_t size = std::min<size_t>(left.size(), datagram.segment);
+      take_packet(datagram, position++, left.first(size));
+      left = left.subspan(size);
+    } while (!left.empty());
+  }
+  if (own_position) {
+    attempt([&] { steering_.learn(*own_position); });
+  }
+}
+
+// The packet's position is its IPv4 id if it came in a batch from another embedded device.
+void Wire::take_packet(const Datagram& datagram, u16 position, std::span<const u8> packet) {
+  const ndv_envelope envelope{datagram.source_port, position, false, true};
+  ndv_frame frame;
+  ndv_span span;
+  if (!ndv_roce_decode(device_, &datagram.path, &envelope, packet.data(), packet.size(), &frame,
+                       &span)) {
+    return;
+  }
+  const u32 qpn = frame.header.dest_qpn;
+  if (qpn == kManagementQp) {
+    take_mad(frame);
+  } else if (qpn == NDV_MULTICAST_QPN || membership_.owns(shm::block_of(qpn))) {
+    ndv_receive(device_, this, &frame);
+  } else {
+    forward(frame);
+  }
+}
+
+void Wire::take_mad(const ndv_frame& frame) {
+  const ndv_frame_header& header = frame.header;
+  if (header.transport != NDV_QPT_UD || header.op != NDV_FRAME_SEND || header.length != kMadSize ||
+      header.key != kManagementQkey || !mad_handler_) {
+    ndv_link_dropped(device_, kManagementQp, "nothing takes this management datagram");
+    return;
+  }
+  const auto* bytes = reinterpret_cast<const u8*>(frame.payload.spans[0].offset);
+  mad_handler_(*frame.path, Mad(bytes, kMadSize));
+}
+
+void Wire::forward(const ndv_frame& frame) {
+  shm::PeerLink* owner = peer_table_.peer_for(frame.header.dest_qpn);
+  if (owner == nullptr) {
+    ndv_link_dropped(device_, frame.header.dest_qpn, "no such QP");
+    return;
+  }
+  owner->forward(frame);
+  if (!misdelivered_.exchange(true)) {
+    wake_helper_();
+  }
+}
+
+bool Wire::tend() {
+  const bool settled = probes_done_ == kProbeNanoseconds.size();
+  const unsigned departures = peer_table_.departures();
+  if (std::exchange(departures_, departures) != departures ||
+      (settled && misdelivered_.exchange(false))) {
+    probes_done_ = 0;
+    unsettled_since_ = host::now();
+  } else if (settled) {
+    return false;
+  }
+  if (host::now() - unsettled_since_ >= kProbeNanoseconds[probes_done_]) {
+    ++probes_done_;
+    attempt([this] { steering_.probe(); });
+  }
+  return true;
+}
+
+void Wire::attract(u32 key, bool attract) noexcept {
+  attempt([&] { steering_.attract(key, attract); });
+}
+
+void Wire::attract_port(u16 port, bool attract) noexcept {
+  this->attract(Steering::kPort | port, attract);
+}
+
+void Wire::send_mad(const ndv_path& path, Mad mad) noexcept {
+  ndv_span span{};
+  send(frame_of_mad(path, mad, span), nullptr);
+}
+
+void Wire::set_mad_handler(Handler handler) {
+  attract(Steering::kSeat | membership_.self().seat, handler != nullptr);
+  const std::lock_guard guard(reading_);
+  mad_handler_ = std::move(handler);
+}
+
+}  // namespace ndv::udp

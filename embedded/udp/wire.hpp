@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The engine's link to other hosts: RoCEv2 on one netdev, without privileges.
+#pragma once
+
+#include "embedded/shm/fabric_link.hpp"
+#include "embedded/udp/mad_port.hpp"
+#include "embedded/udp/receiver.hpp"
+#include "embedded/udp/sender.hpp"
+#include "embedded/udp/steering.hpp"
+
+namespace ndv::udp {
+
+class Wire final : public ndv_link, public MadPort {
+ public:
+  using AddressTest = std::function<bool(const fabric::Gid&)>;
+
+  // `wake_helper` has tend() called soon. Throws std::system_error.
+  Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
+       shm::PeerTable& peer_table, shm::FabricLink& fabric_link, AddressTest is_local,
+       std::function<void()> wake_helper);
+  Wire(const Wire&) = delete;
+  Wire& operator=(const Wire&) = delete;
+
+  // Readable when packets wait.
+  int fd() const { return receiver_.fd(); }
+  // Both hand a turn's worth of them to the engine. poll() leaves it to a thread that is at it.
+  void serve();
+  void poll();
+  // For the helper: keeps the steering right as processes go. True if it wants another call soon.
+  bool tend();
+
+  void attract_block(u32 block) noexcept { attract(Steering::kBlock | block, true); }
+  void join(const fabric::Gid& group) { receiver_.join(group); }
+  void leave(const fabric::Gid& group) noexcept { receiver_.leave(group); }
+
+  void send_mad(const ndv_path& path, Mad mad) noexcept override;
+  void set_mad_handler(Handler handler) override;
+  void attract_port(u16 port, bool attract) noexcept override;
+
+ private:
+  ndv_link_verdict send(const ndv_frame& frame, u64* ticket);
+  void attract(u32 key, bool attract) noexcept;
+  void read_socket();
+  void take_packet(const Datagram& datagram, u16 position, std::span<const u8> packet);
+  void take_mad(const ndv_frame& frame);
+  void forward(const ndv_frame& frame);
+
+  static const ndv_link_ops kOps;
+
+  const Netdev netdev_;
+  ndv_device* const device_;
+  const fabric::Membership& membership_;
+  shm::PeerTable& peer_table_;
+  shm::FabricLink& fabric_link_;
+  const AddressTest is_local_;
+  const std::function<void()> wake_helper_;
+  Steering steering_;
+  Sender sender_;
+
+  host::Lock reading_;
+  Receiver receiver_;
+  Handler mad_handler_;
+
+  std::atomic<bool> misdelivered_ = false;
+  // The helper's own.
+  unsigned departures_ = 0;
+  size_t probes_done_ = 0;
+  u64 unsettled_since_ = host::now();
+};
+
+}  // namespace ndv::udp

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/objects/cq.h"
+
+int ndv_cq_create(struct ndv_context *context, struct ndv_cq_attr *attr,
+		  const struct ndv_cq_request *request, struct ndv_cq_response *response,
+		  struct ndv_cq **cq)
+{
+	struct ndv_ring_geometry ring = { 0, 0 };
+	const u32 bytes = ndv_cq_geometry_for(attr->cqe, request->entry_size, &ring);
+	const struct ndv_mapping_rule rules[NDV_CQ_MAPPINGS] = {
+		[NDV_CQ_RING] = { NDV_MAPPING_MEMORY, NDV_MAPPING_WRITE, bytes },
+		[NDV_CQ_RECORD] = { NDV_MAPPING_COALESCED, NDV_MAPPING_READ,
+				    sizeof(struct ndv_cq_record) },
+		[NDV_CQ_ARM_SEQUENCE] = { NDV_MAPPING_COALESCED, NDV_MAPPING_WRITE,
+					  sizeof(struct ndv_arm_sequence) },
+	};
+	struct ndv_cq *queue;
+	int err;
+
+	if (!bytes || request->reserved)
+		return ndv_refuse(context->device, -EINVAL, "no CQ has this size or entry format");
+	queue = ndv_object_alloc(context, NDV_RESOURCE_CQ, sizeof(*queue), true);
+	if (!queue)
+		return -ENOMEM;
+	err = ndv_map(context, rules, request->mappings, NDV_CQ_MAPPINGS, queue->mapped,
+		      response->results);
+	if (err) {
+		ndv_object_free(context, NDV_RESOURCE_CQ, queue);
+		return err;
+	}
+	ndv_lock_init(&queue->lock);
+	ndv_mutex_init(&queue->resize_mutex);
+	queue->ring = ring;
+	queue->notifies = attr->notifies;
+	queue->context = context;
+	queue->owner = attr->owner;
+	attr->cqe = ring.entries;
+	*cq = queue;
+	return 0;
+}
+
+int ndv_cq_destroy(struct ndv_cq *cq)
+{
+	if (ndv_atomic_read(&cq->users))
+		return ndv_refuse(cq->context->device, -EBUSY, "a QP uses the CQ");
+	ndv_unmap(cq->context, cq->mapped, NDV_CQ_MAPPINGS);
+	ndv_object_free(cq->context, NDV_RESOURCE_CQ, cq);
+	return 0;
+}
+
+/* More than the ring holds if the record is corrupt. */
+static u32 unpolled(const struct ndv_cq *cq)
+{
+	const struct ndv_cq_record *record = cq->mapped[NDV_CQ_RECORD].address;
+
+	return (cq->produced - ndv_read_record(&record->consumed)) & NDV_CQ_COUNT_MASK;
+}
+
+/* Leaves in @spare whichever ring is not in use afterwards. */
+static bool switch_ring(struct ndv_cq *cq, u32 cqe, struct ndv_ring_geometry ring,
+			struct ndv_mapped *spare, u32 *produced)
+{
+	const struct ndv_mapped old = cq->mapped[NDV_CQ_RING];
+	bool fits;
+
+	ndv_lock(&cq->lock);
+	fits = unpolled(cq) <= cqe;
+	if (fits) {
+		cq->mapped[NDV_CQ_RING] = *spare;
+		*spare = old;
+		cq->ring = ring;
+		cq->room = 0;
+		*produced = cq->produced;
+	}
+	ndv_unlock(&cq->lock);
+	return fits;
+}
+
+/* The count runs on into the new ring, and the provider moves the unpolled entries across. */
+static int resize(struct ndv_cq *cq, u32 *cqe, const struct ndv_resize_request *request,
+		  struct ndv_resize_response *response)
+{
+	struct ndv_ring_geometry ring = { 0, 0 };
+	const u32 bytes = ndv_cq_geometry_for(*cqe, 1U << cq->ring.shift, &ring);
+	struct ndv_mapped spare;
+	int err;
+
+	if (!bytes)
+		return ndv_refuse(cq->context->device, -EINVAL, "no CQ has this size");
+	err = ndv_map_replacement(cq->context, &cq->mapped[NDV_CQ_RING], NDV_MAPPING_WRITE, bytes,
+				  request, response, &spare);
+	if (err)
+		return err;
+	if (switch_ring(cq, *cqe, ring, &spare, &response->producer))
+		*cqe = ring.entries;
+	else
+		err = ndv_refuse(cq->context->device, -EINVAL, "the CQ holds more than that");
+	ndv_unmap(cq->context, &spare, 1);
+	return err;
+}
+
+int ndv_cq_resize(struct ndv_cq *cq, u32 *cqe, const struct ndv_resize_request *request,
+		  struct ndv_resize_response *response)
+{
+	int err;
+
+	ndv_mutex_lock(&cq->resize_mutex);
+	err = resize(cq, cqe, request, response);
+	ndv_mutex_unlock(&cq->resize_mutex);
+	return err;
+}
+
+static bool has_room(struct ndv_cq *cq)
+{
+	struct ndv_device *device = cq->context->device;
+	u32 used;
+
+	if (ndv_likely(cq->room))
+		return true;
+	if (cq->overrun)
+		return false;
+	used = unpolled(cq);
+	if (used < cq->ring.entries) {
+		cq->room = cq->ring.entries - used;
+		return true;
+	}
+	cq->overrun = true;
+	ndv_note(device, NDV_COUNT_QUEUE_ERRORS, 0, "a CQ has overrun");
+	device->ops->event(cq->owner, NDV_EVENT_CQ_ERR);
+	return false;
+}
+
+static void write_entry(struct ndv_cq *cq, const struct ndv_cqe *cqe)
+{
+	void *entry =
+		(u8 *)cq->mapped[NDV_CQ_RING].address + ndv_ring_offset(cq->ring, cq->produced);
+	const u8 owner = cq->produced & cq->ring.entries ? NDV_CQE_OWNER : 0;
+	struct ndv_cqe *slot = entry;
+
+	if (1U << cq->ring.shift == sizeof(struct ndv_timed_cqe)) {
+		struct ndv_timed_cqe *timed = entry;
+
+		timed->timestamp = ndv_to_be64(ndv_now(cq->context->device));
+		slot = &timed->cqe;
+	}
+	memcpy(slot, cqe, offsetof(struct ndv_cqe, reserved));
+	ndv_store_release(&slot->owner_sr_opcode, (u8)(cqe->owner_sr_opcode | owner));
+	cq->produced++;
+	cq->room--;
+}
+
+/* Uses up the CQ's arming, if this completion meets it. */
+static bool take_arming(struct ndv_cq *cq, bool solicited)
+{
+	const struct ndv_cq_record *record = cq->mapped[NDV_CQ_RECORD].address;
+	struct ndv_arm_sequence *sequence = cq->mapped[NDV_CQ_ARM_SEQUENCE].address;
+	u32 arm;
+	u32 command;
+
+	/* Either the provider's poll after arming finds the entry, or this finds the arming. */
+	ndv_full_barrier();
+	arm = ndv_read_record(&record->arm);
+	command = arm & NDV_CQ_ARM_COMMAND_MASK;
+	if (((arm >> NDV_CQ_ARM_SEQUENCE_SHIFT) ^ cq->events) & NDV_CQ_ARM_SEQUENCE_MASK)
+		return false;
+	if (command != NDV_CQ_ARM_NEXT && !(command == NDV_CQ_ARM_SOLICITED && solicited))
+		return false;
+	ndv_write_record(&sequence->events, ++cq->events);
+	return true;
+}
+
+bool ndv_cq_post(struct ndv_cq *cq, const struct ndv_cqe *cqe, bool solicited)
+{
+	bool notify = false;
+	bool posted;
+
+	ndv_lock(&cq->lock);
+	posted = has_room(cq);
+	if (posted) {
+		write_entry(cq, cqe);
+		notify = cq->notifies && take_arming(cq, solicited || cqe->syndrome);
+	}
+	ndv_unlock(&cq->lock);
+	if (notify)
+		cq->context->device->ops->completion_event(cq->owner);
+	return posted;
+}

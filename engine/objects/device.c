@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/objects/device.h"
+
+/* Long enough to hide a frame's fixed cost, short enough to copy under a spinlock. */
+#define LOOPBACK_PAYLOAD (64U * 1024)
+#define MAX_MTU 4096U
+
+int ndv_device_create(const struct ndv_device_config *config, struct ndv_device **device)
+{
+	struct ndv_device *dev = ndv_alloc(sizeof(*dev), true);
+
+	if (!dev)
+		return -ENOMEM;
+	if (ndv_table_init(&dev->qps, NDV_QPN_MASK + 1) ||
+	    ndv_table_init(&dev->keys, NDV_KEY_SLOTS)) {
+		ndv_device_destroy(dev);
+		return -ENOMEM;
+	}
+	dev->keys.shuffled = true;
+	dev->ops = config->ops;
+	dev->host = config->host;
+	dev->page_size = config->page_size;
+	dev->budget = config->budget;
+	dev->mtu = MAX_MTU;
+	dev->ports = config->ports;
+	dev->loopback.max_payload = LOOPBACK_PAYLOAD;
+	dev->loopback.max_read = LOOPBACK_PAYLOAD;
+	ndv_waitqueue_init(&dev->requester_idle);
+	ndv_mutex_init(&dev->mutex);
+	ndv_leaf_lock_init(&dev->groups_lock);
+	*device = dev;
+	return 0;
+}
+
+void ndv_device_set_leaving(struct ndv_device *device, bool leaving)
+{
+	ndv_store(&device->leaving, leaving);
+}
+
+void ndv_device_destroy(struct ndv_device *device)
+{
+	ndv_table_cleanup(&device->qps);
+	ndv_table_cleanup(&device->keys);
+	ndv_free(device);
+}
+
+void ndv_device_set_mtu(struct ndv_device *device, u32 bytes)
+{
+	ndv_store(&device->mtu, ndv_min(bytes, MAX_MTU));
+}
+
+struct ndv_link *ndv_loopback_link(struct ndv_device *device)
+{
+	return &device->loopback;
+}
+
+void ndv_note(struct ndv_device *device, enum ndv_counter counter, u32 qpn, const char *reason)
+{
+	ndv_count(device, counter);
+	device->ops->debug(device->host, qpn, reason);
+}
+
+void ndv_link_dropped(struct ndv_device *device, u32 qpn, const char *reason)
+{
+	ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, reason);
+}
+
+u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter)
+{
+	return ndv_load(&device->counters[counter]);
+}
+
+const char *ndv_counter_name(enum ndv_counter counter)
+{
+	static const char *const names[NDV_COUNTERS] = {
+		[NDV_COUNT_REFUSED_COMMANDS] = "refused_commands",
+		[NDV_COUNT_REQUESTER_ERRORS] = "requester_errors",
+		[NDV_COUNT_RESPONDER_ERRORS] = "responder_errors",
+		[NDV_COUNT_QUEUE_ERRORS] = "queue_errors",
+		[NDV_COUNT_DROPPED_FRAMES] = "dropped_frames",
+		[NDV_COUNT_QKEY_VIOLATIONS] = "qkey_violations",
+		[NDV_COUNT_DUPLICATE_REQUESTS] = "duplicate_requests",
+		[NDV_COUNT_SEQUENCE_ERRORS] = "sequence_errors",
+		[NDV_COUNT_RNR_NAKS] = "rnr_naks",
+		[NDV_COUNT_ACK_TIMEOUTS] = "ack_timeouts",
+		[NDV_COUNT_SENT_PACKETS] = "sent_packets",
+		[NDV_COUNT_RECEIVED_PACKETS] = "received_packets",
+		[NDV_COUNT_MALFORMED_PACKETS] = "malformed_packets",
+		[NDV_COUNT_CRC_ERRORS] = "crc_errors",
+		[NDV_COUNT_PKEY_VIOLATIONS] = "pkey_violations",
+		[NDV_COUNT_COMPLETED_REQUESTS] = "completed_requests",
+		[NDV_COUNT_COMPLETED_BYTES] = "completed_bytes",
+		[NDV_COUNT_SERVED_REQUESTS] = "served_requests",
+		[NDV_COUNT_SERVED_BYTES] = "served_bytes",
+	};
+
+	return names[counter];
+}

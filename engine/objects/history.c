@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/objects/keys.h"
+#include "engine/objects/qp.h"
+
+void ndv_qp_record_failure(struct ndv_qp *qp, enum ndv_counter counter, const char *reason)
+{
+	ndv_note(qp->device, counter, qp->qpn, reason);
+	if (!qp->history.failure && qp->state != NDV_QPS_ERR)
+		qp->history.failure = reason;
+}
+
+void ndv_qp_forget_failure(struct ndv_qp *qp)
+{
+	qp->history.failure = NULL;
+	qp->history.key_fault.problem = NDV_KEY_NO_PROBLEM;
+}
+
+static enum ndv_key_problem find_problem(const struct ndv_key *key, const struct ndv_pd *pd,
+					 u64 address, struct ndv_key_fault *fault)
+{
+	const u64 offset = address - key->iova;
+
+	if (key->value != fault->key)
+		return NDV_KEY_UNKNOWN;
+	/* Nobody learns that a guess has hit the key of another context. */
+	if (key->pd != pd)
+		return key->pd->context == pd->context ? NDV_KEY_OTHER_PD : NDV_KEY_UNKNOWN;
+	if ((key->access & fault->access) != fault->access)
+		return NDV_KEY_LACKS_RIGHT;
+	if (address < key->iova) {
+		fault->distance = key->iova - address;
+		return NDV_KEY_BEFORE_START;
+	}
+	if (offset > key->length || fault->length > key->length - offset) {
+		fault->distance = offset - key->length + fault->length;
+		return NDV_KEY_PAST_END;
+	}
+	return NDV_KEY_NO_PROBLEM;
+}
+
+static enum ndv_key_problem examine_region(const struct ndv_mr *mr, const struct ndv_pd *pd,
+					   u64 address, struct ndv_key_fault *fault)
+{
+	const enum ndv_key_problem problem = find_problem(&mr->key, pd, address, fault);
+
+	if (!problem && ndv_memory_is_revoked(&mr->memory, address - mr->key.iova, fault->length))
+		return NDV_KEY_REVOKED;
+	return problem;
+}
+
+static enum ndv_key_problem examine_window(const struct ndv_qp *qp, struct ndv_mw *mw, u64 address,
+					   struct ndv_key_fault *fault)
+{
+	enum ndv_key_problem problem = NDV_KEY_UNBOUND;
+
+	/* A window has no local key, and another context's is not given away. */
+	if (!(fault->access & NDV_ACCESS_REMOTE) || mw->key.pd->context != qp->pd->context)
+		return NDV_KEY_UNKNOWN;
+	fault->is_window = true;
+	ndv_lock(&mw->lock);
+	if (ndv_mw_is_bound_for(mw, qp->serial))
+		problem = find_problem(&mw->key, qp->pd, address, fault);
+	if (!problem && ndv_memory_is_revoked(&mw->mr->memory,
+					      mw->offset + (address - mw->key.iova), fault->length))
+		problem = NDV_KEY_REVOKED;
+	ndv_unlock(&mw->lock);
+	return problem;
+}
+
+void ndv_qp_explain_key(struct ndv_qp *qp, const struct ndv_pd *pd, u32 key, u32 access,
+			u64 address, u32 length)
+{
+	struct ndv_key_fault *fault = &qp->history.key_fault;
+	struct ndv_table *keys = &qp->device->keys;
+	struct ndv_key *found;
+
+	if (qp->history.failure || qp->state == NDV_QPS_ERR)
+		return;
+	*fault = (struct ndv_key_fault){ NDV_KEY_UNKNOWN, false, key, access, length, 0 };
+	found = ndv_table_get(keys, ndv_key_slot(key));
+	if (!found)
+		return;
+	if (found->is_window)
+		fault->problem = examine_window(qp, (struct ndv_mw *)found, address, fault);
+	else
+		fault->problem = examine_region((struct ndv_mr *)found, pd, address, fault);
+	ndv_table_put(keys, ndv_key_slot(key));
+}
+
+void ndv_qp_explain_list(struct ndv_qp *qp, const struct ndv_pd *pd, struct ndv_sg_list list,
+			 u32 access)
+{
+	for (u32 i = 0; i < list.count && !qp->history.key_fault.problem; i++) {
+		const struct ndv_wqe_data_seg *seg = &list.segs[i];
+
+		if (seg->byte_count)
+			ndv_qp_explain_key(qp, pd, ndv_from_be32(seg->lkey), access,
+					   ndv_from_be64(seg->addr),
+					   ndv_from_be32(seg->byte_count));
+	}
+}
+
+static const char *name_of_access(u32 right)
+{
+	switch (right) {
+	case NDV_ACCESS_REMOTE_WRITE:
+		return "remote write";
+	case NDV_ACCESS_REMOTE_READ:
+		return "remote read";
+	case NDV_ACCESS_REMOTE_ATOMIC:
+		return "remote atomic";
+	case NDV_ACCESS_LOCAL_WRITE:
+		return "local write";
+	default:
+		return "local read";
+	}
+}
+
+static void describe_key_fault(const struct ndv_key_fault *fault, bool show_key, char *text,
+			       size_t size)
+{
+	static const char *const problems[] = {
+		[NDV_KEY_UNKNOWN] = "names no region or window with its key",
+		[NDV_KEY_UNBOUND] = "finds no binding for this QP in",
+		[NDV_KEY_OTHER_PD] = "is in another protection domain than",
+		[NDV_KEY_LACKS_RIGHT] = "is not allowed by the access flags of",
+		[NDV_KEY_REVOKED] = "touches unmapped pages of",
+	};
+	const char *object = fault->is_window ? " window" : " region";
+	const char *access = name_of_access(fault->access);
+	const bool before = fault->problem == NDV_KEY_BEFORE_START;
+	char key[16] = "(hidden)";
+
+	if (show_key)
+		snprintf(key, sizeof(key), "%#x", fault->key);
+	if (before || fault->problem == NDV_KEY_PAST_END)
+		snprintf(text, size, "%s of %u B %s %llu B %s%s %s", access, fault->length,
+			 before ? "starts" : "ends", fault->distance, before ? "before" : "past",
+			 object, key);
+	else
+		snprintf(text, size, "%s of %u B %s%s %s", access, fault->length,
+			 problems[fault->problem], fault->problem == NDV_KEY_UNKNOWN ? "" : object,
+			 key);
+}
+
+void ndv_qp_describe_failure(struct ndv_qp *qp, bool show_key, char *text, size_t size)
+{
+	const struct ndv_qp_history *history = &qp->history;
+
+	ndv_lock(&qp->lock);
+	if (history->failure && history->key_fault.problem)
+		describe_key_fault(&history->key_fault, show_key, text, size);
+	else if (history->failure)
+		snprintf(text, size, "%s", history->failure);
+	else
+		snprintf(text, size, "%s",
+			 qp->state == NDV_QPS_ERR ? "its program has put it in the error state" :
+						    "");
+	ndv_unlock(&qp->lock);
+}
+
+void ndv_qp_traffic(struct ndv_qp *qp, u64 *counts)
+{
+	ndv_lock(&qp->lock);
+	memcpy(counts, qp->history.traffic, sizeof(qp->history.traffic));
+	ndv_unlock(&qp->lock);
+}
+
+void ndv_qp_hand_in_counts(struct ndv_qp *qp)
+{
+	u64 *counters = &qp->device->counters[NDV_COUNT_COMPLETED_REQUESTS];
+
+	ndv_mutex_lock(&qp->device->mutex);
+	ndv_lock(&qp->lock);
+	for (u32 i = 0; i < NDV_TRAFFIC_COUNTS; i++) {
+		(void)ndv_fetch_add64(&counters[i], qp->history.traffic[i]);
+		qp->history.traffic[i] = 0;
+	}
+	ndv_unlock(&qp->lock);
+	ndv_mutex_unlock(&qp->device->mutex);
+}
+
+static void add_counts(struct ndv_device *device, u32 qpn, u64 *sums)
+{
+	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	u64 counts[NDV_TRAFFIC_COUNTS];
+
+	if (!qp)
+		return;
+	ndv_qp_traffic(qp, counts);
+	ndv_table_put(&device->qps, qpn);
+	for (u32 i = 0; i < NDV_TRAFFIC_COUNTS; i++)
+		sums[i] += counts[i];
+}
+
+void ndv_device_counters(struct ndv_device *device, u64 *values)
+{
+	ndv_mutex_lock(&device->mutex);
+	for (u32 i = 0; i < NDV_COUNTERS; i++)
+		values[i] = ndv_device_counter(device, i);
+	for (u32 leaf = 0; leaf < device->qps.max_leaves; leaf++) {
+		if (!ndv_load(&device->qps.leaves[leaf]))
+			continue;
+		for (u32 i = 0; i < NDV_TABLE_LEAF; i++)
+			add_counts(device, leaf * NDV_TABLE_LEAF + i,
+				   &values[NDV_COUNT_COMPLETED_REQUESTS]);
+		ndv_allow_preemption();
+	}
+	ndv_mutex_unlock(&device->mutex);
+}

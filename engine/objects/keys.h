@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Regions and windows, and the checks that stand between a key and memory.
+ *
+ * A key is 7 random bits, its slot in the device's table, and an 8-bit tag. Slots come in a random
+ * order. A window's tag is its user's to choose; a region's is random.
+ */
+#ifndef NDV_ENGINE_KEYS_H
+#define NDV_ENGINE_KEYS_H
+
+#include "engine/objects/context.h"
+
+#define NDV_KEY_TAG_MASK 0xffU
+#define NDV_ACCESS_REMOTE \
+	(NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ | NDV_ACCESS_REMOTE_ATOMIC)
+
+/* What a key allows. First in both kinds of object, and what the table holds. */
+struct ndv_key {
+	struct ndv_pd *pd;
+	u32 value;
+	u32 access;
+	u64 iova;
+	u64 length;
+	bool is_window;
+};
+
+/* Constant while it is in the table. */
+struct ndv_mr {
+	struct ndv_key key;
+	struct ndv_memory memory;
+	void *owner;
+	ndv_atomic_t windows; /* bound to it; NDV_MR_CLOSED while it changes or goes */
+};
+
+#define NDV_MR_CLOSED (-1)
+
+/* The lock is held during each access, so none lands after the binding has changed. */
+struct ndv_mw {
+	struct ndv_key key;
+	u32 type;
+	u32 slot;
+	ndv_lock_t lock;
+	struct ndv_mr *mr; /* NULL while unbound */
+	u64 offset;	   /* in the region */
+	u64 qp_serial;	   /* type 2: the QP that it is bound through */
+};
+
+/* Needs the window's lock. */
+static inline bool ndv_mw_is_bound_for(const struct ndv_mw *mw, u64 qp_serial)
+{
+	return mw->mr && (mw->type == 1 || mw->qp_serial == qp_serial);
+}
+
+int ndv_key_alloc(struct ndv_device *device, struct ndv_key *key);
+
+static inline bool ndv_key_allows(const struct ndv_key *key, const struct ndv_pd *pd, u32 value,
+				  u32 access, u64 address, u64 length)
+{
+	return key->value == value && key->pd == pd && (key->access & access) == access &&
+	       address >= key->iova && length <= key->length &&
+	       address - key->iova <= key->length - length;
+}
+
+/* A region of @pd that allows the access, held until ndv_table_put() of its slot; or NULL. */
+static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 access, u64 address,
+					u64 length)
+{
+	struct ndv_table *keys = &pd->context->device->keys;
+	struct ndv_key *key = ndv_table_get(keys, ndv_key_slot(value));
+
+	if (!key)
+		return NULL;
+	if (!key->is_window && ndv_key_allows(key, pd, value, access, address, length) &&
+	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length))
+		return (struct ndv_mr *)key;
+	ndv_table_put(keys, ndv_key_slot(value));
+	return NULL;
+}
+
+/* An access by a QP's peer. All of @length is checked. */
+struct ndv_remote {
+	u32 key;
+	u32 access;
+	u64 address;
+	u32 length;
+};
+
+typedef void (*ndv_access_fn)(struct ndv_span *span, void *argument);
+
+/* Calls @access with the memory if the key allows it. An empty access needs no key (C9-88). */
+bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
+		       ndv_access_fn access, void *argument);
+
+/* These return why they refuse, or NULL. The QP's lock is held. */
+const char *ndv_mw_bind(const struct ndv_qp *qp, const struct ndv_wqe_bind_seg *seg);
+const char *ndv_mw_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer);
+
+#endif

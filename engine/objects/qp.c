@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Creating and destroying QPs. */
+#include "engine/objects/qp.h"
+
+#include "engine/objects/doorbell_bitmap.h"
+
+static int claim_gsi(struct ndv_device *device)
+{
+	int err;
+
+	ndv_mutex_lock(&device->mutex);
+	if (device->has_gsi)
+		err = ndv_refuse(device, -EBUSY, "QP1 exists already");
+	else
+		err = ndv_table_add_fixed(&device->qps);
+	if (!err)
+		device->has_gsi = true;
+	ndv_mutex_unlock(&device->mutex);
+	return err;
+}
+
+static int claim_number(struct ndv_qp *qp)
+{
+	struct ndv_device *device = qp->device;
+
+	if (qp->type != NDV_QPT_GSI)
+		return ndv_table_alloc(&device->qps, device->ops->claim_qpns, device->host, true,
+				       &qp->qpn);
+	qp->qpn = NDV_GSI_QPN;
+	return claim_gsi(device);
+}
+
+static void release_number(struct ndv_qp *qp)
+{
+	if (qp->type != NDV_QPT_GSI) {
+		ndv_table_free(&qp->device->qps, qp->qpn);
+		return;
+	}
+	ndv_mutex_lock(&qp->device->mutex);
+	qp->device->has_gsi = false;
+	ndv_mutex_unlock(&qp->device->mutex);
+}
+
+static int check_init(const struct ndv_context *context, const struct ndv_qp_init *init,
+		      struct ndv_qp_geometry *geometry)
+{
+	struct ndv_device *device = context->device;
+
+	if (init->type < NDV_QPT_GSI || init->type > NDV_QPT_UD ||
+	    (init->type == NDV_QPT_GSI && !context->privileged))
+		return ndv_refuse(device, -EOPNOTSUPP, "this type of QP is not supported");
+	if (!init->send_cq || !init->recv_cq)
+		return ndv_refuse(device, -EINVAL, "a QP needs both CQs");
+	if (!ndv_qp_geometry_for(init->type, &init->caps, init->srq != NULL, geometry))
+		return ndv_refuse(device, -EINVAL, "a QP's size is above its limit");
+	return 0;
+}
+
+static int map_queues(struct ndv_qp *qp, const struct ndv_qp_request *request,
+		      struct ndv_qp_response *response)
+{
+	const struct ndv_mapping_rule rules[NDV_QP_MAPPINGS] = {
+		[NDV_QP_RING] = { NDV_MAPPING_MEMORY, NDV_MAPPING_READ,
+				  ndv_ring_bytes(qp->geometry.send) +
+					  ndv_ring_bytes(qp->geometry.recv) },
+		[NDV_QP_SEND_RECORD] = { NDV_MAPPING_COALESCED, NDV_MAPPING_READ,
+					 sizeof(struct ndv_producer_record) },
+		[NDV_QP_RECV_RECORD] = { qp->srq ? NDV_MAPPING_NONE : NDV_MAPPING_COALESCED,
+					 NDV_MAPPING_MODIFY, sizeof(struct ndv_recv_record) },
+	};
+
+	memset(response, 0, sizeof(*response));
+	return ndv_map(qp->pd->context, rules, request->mappings, NDV_QP_MAPPINGS, qp->mapped,
+		       response->results);
+}
+
+static void count_as_user(struct ndv_qp *qp, int change)
+{
+	ndv_atomic_add(&qp->send_cq->users, change);
+	ndv_atomic_add(&qp->recv_cq->users, change);
+	if (qp->srq)
+		ndv_atomic_add(&qp->srq->users, change);
+	ndv_atomic_add(&qp->pd->users, change);
+}
+
+static struct ndv_qp *alloc_qp(struct ndv_pd *pd, const struct ndv_qp_init *init,
+			       const struct ndv_qp_geometry *geometry)
+{
+	/* Only a request that waits for an answer stays in flight while the next one starts. */
+	const u32 flights =
+		init->type == NDV_QPT_RC ? ndv_min(geometry->send.entries, NDV_MAX_FLIGHTS) : 1;
+	struct ndv_qp *qp = ndv_object_alloc(pd->context, NDV_RESOURCE_QP,
+					     sizeof(*qp) + flights * sizeof(qp->flights[0]), true);
+
+	if (!qp)
+		return NULL;
+	qp->device = pd->context->device;
+	qp->pd = pd;
+	qp->send_cq = init->send_cq;
+	qp->recv_cq = init->recv_cq;
+	qp->srq = init->srq;
+	qp->owner = init->owner;
+	qp->serial = ndv_next_serial(qp->device);
+	qp->type = (u8)init->type;
+	qp->transport = ndv_qp_is_datagram(init->type) ? NDV_QPT_UD : qp->type;
+	qp->signal_all = init->signal_all;
+	qp->geometry = *geometry;
+	qp->flight_mask = flights - 1;
+	qp->mtu_shift = NDV_MTU_SHIFT_BASE + NDV_MAX_PATH_MTU;
+	ndv_mutex_init(&qp->modify_mutex);
+	ndv_lock_init(&qp->lock);
+	return qp;
+}
+
+int ndv_qp_create(struct ndv_pd *pd, struct ndv_qp_init *init, const struct ndv_qp_request *request,
+		  struct ndv_qp_response *response, struct ndv_qp **qp)
+{
+	struct ndv_qp_geometry geometry;
+	struct ndv_qp *pair;
+	int err = check_init(pd->context, init, &geometry);
+
+	if (err)
+		return err;
+	pair = alloc_qp(pd, init, &geometry);
+	if (!pair)
+		return -ENOMEM;
+	err = map_queues(pair, request, response);
+	if (err)
+		goto free;
+	err = claim_number(pair);
+	if (err)
+		goto unmap;
+
+	count_as_user(pair, 1);
+	response->doorbell_bit = ndv_doorbell_bit_attach(pair);
+	ndv_table_publish(&pair->device->qps, pair->qpn, pair);
+	init->caps = geometry.caps;
+	*qp = pair;
+	return 0;
+
+unmap:
+	ndv_unmap(pd->context, pair->mapped, NDV_QP_MAPPINGS);
+free:
+	ndv_object_free(pd->context, NDV_RESOURCE_QP, pair);
+	return err;
+}
+
+int ndv_qp_destroy(struct ndv_qp *qp)
+{
+	struct ndv_context *context = qp->pd->context;
+
+	if (qp->groups)
+		return ndv_refuse(qp->device, -EBUSY, "the QP is attached to a multicast group");
+	/* The reset comes first, to cut short whatever holds the QP. */
+	ndv_qp_reset(qp);
+	ndv_qp_hand_in_counts(qp);
+	ndv_doorbell_bit_detach(qp);
+	ndv_table_withdraw(&qp->device->qps, qp->qpn);
+	release_number(qp);
+	ndv_unmap(context, qp->mapped, NDV_QP_MAPPINGS);
+	count_as_user(qp, -1);
+	ndv_object_free(context, NDV_RESOURCE_QP, qp);
+	return 0;
+}
+
+u32 ndv_qp_number(const struct ndv_qp *qp)
+{
+	return qp->qpn;
+}
+
+void ndv_qp_query(struct ndv_qp *qp, struct ndv_qp_attr *attr, struct ndv_qp_init *init)
+{
+	ndv_lock(&qp->lock);
+	*attr = qp->attr;
+	attr->state = qp->state;
+	attr->cur_state = qp->state;
+	attr->sq_psn = qp->requester.end_psn & NDV_PSN_MASK;
+	attr->rq_psn = qp->responder.psn;
+	attr->sq_draining = qp->draining;
+	attr->path_mtu = qp->mtu_shift - NDV_MTU_SHIFT_BASE;
+	ndv_unlock(&qp->lock);
+	*init = (struct ndv_qp_init){
+		.owner = qp->owner,
+		.type = qp->type,
+		.send_cq = qp->send_cq,
+		.recv_cq = qp->recv_cq,
+		.srq = qp->srq,
+		.caps = qp->geometry.caps,
+		.signal_all = qp->signal_all,
+	};
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The invariant CRC of RoCEv2. @size is that of the whole packet, whose last word it is. */
+#ifndef NDV_ENGINE_ICRC_H
+#define NDV_ENGINE_ICRC_H
+
+#include "engine/roce/roce.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NDV_BTH_SIZE 12U
+#define NDV_ICRC_SIZE 4U
+
+void ndv_icrc_append(const struct ndv_path *path, const struct ndv_envelope *envelope, u8 *packet,
+		     u32 size);
+bool ndv_icrc_matches(const struct ndv_path *path, const struct ndv_envelope *envelope,
+		      const u8 *packet, u32 size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/objects/qp.h"
+
+#define NS_PER_US 1000U
+#define TIMEOUT_UNIT_NS 4096ULL
+/* A responder is a thread, and may be off its CPU for a while. About 8 ms. */
+#define MIN_TIMEOUT_CODE 11U
+#define BUSY_DELAY_NS (100U * NS_PER_US)
+#define RNR_RETRY_FOREVER 7
+#define SYNDROME_VALUE_MASK 0x1fU
+
+static const struct ndv_fault no_response = { NDV_RETRY_EXC_ERR, "the peer does not answer" };
+static const struct ndv_fault no_receive = { NDV_RNR_RETRY_EXC_ERR, "the peer has no receive" };
+static const struct ndv_fault bad_response = { NDV_BAD_RESP_ERR,
+					       "an answer does not match its request" };
+static const struct ndv_fault bad_sink = { NDV_LOCAL_PROT_ERR,
+					   "a local key does not allow the answer to be stored" };
+
+static void complete_oldest(struct ndv_qp *qp, u8 opcode, enum ndv_syndrome syndrome, u32 length,
+			    bool signalled)
+{
+	struct ndv_cqe cqe = {
+		.byte_cnt = ndv_to_be32(length),
+		.wqe_index = ndv_to_be16((u16)qp->requester.completed),
+		.syndrome = syndrome,
+		.owner_sr_opcode = opcode | NDV_CQE_IS_SEND,
+	};
+
+	qp->requester.completed++;
+	qp->history.traffic[NDV_COMPLETED_REQUESTS] += syndrome == NDV_SUCCESS;
+	qp->history.traffic[NDV_COMPLETED_BYTES] += length;
+	if (signalled)
+		ndv_qp_complete(qp, qp->send_cq, &cqe, false);
+}
+
+/* Leaves nothing in flight, and the next entry to be loaded afresh. */
+static void skip_to_oldest(struct ndv_requester *req)
+{
+	req->started = req->completed;
+	req->next = req->completed;
+	req->offset = 0;
+	req->loaded = false;
+	req->fetches = 0;
+	req->rnr_wait = false;
+	req->psn = req->sent_psn;
+	req->unacked = req->sent_psn;
+	req->end_psn = req->sent_psn;
+}
+
+void ndv_completer_finish_local(struct ndv_qp *qp)
+{
+	const struct ndv_wqe *wqe = &qp->requester.wqe;
+
+	complete_oldest(qp, wqe->opcode, NDV_SUCCESS, wqe->length, wqe->signalled);
+	skip_to_oldest(&qp->requester);
+}
+
+/* Only RC shares its fate with the responder; the others keep receiving. */
+ndv_cold void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault)
+{
+	ndv_qp_record_failure(qp, NDV_COUNT_REQUESTER_ERRORS, fault->reason);
+	if (qp->state != NDV_QPS_ERR)
+		ndv_qp_set_state(qp, qp->transport == NDV_QPT_RC ? NDV_QPS_ERR : NDV_QPS_SQE);
+	complete_oldest(qp, NDV_CQE_ERROR, fault->syndrome, 0, true);
+	skip_to_oldest(&qp->requester);
+}
+
+ndv_cold void ndv_completer_flush(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	ndv_requester_look(qp);
+	while (req->completed != req->posted)
+		complete_oldest(qp, NDV_CQE_ERROR, NDV_WR_FLUSH_ERR, 0, true);
+	skip_to_oldest(req);
+}
+
+/* Makes the oldest unacknowledged PSN the next to be sent. */
+static void go_back(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u32 first = ndv_flight_of(qp, req->completed)->psn;
+
+	req->next = req->completed;
+	req->offset = req->completed == req->started ? 0 : (req->unacked - first) << qp->mtu_shift;
+	req->psn = req->unacked;
+	req->loaded = false;
+}
+
+/* @psn lies in the oldest flight, or at its end. */
+static void advance_to(struct ndv_qp *qp, u32 psn)
+{
+	struct ndv_requester *req = &qp->requester;
+	const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
+
+	req->unacked = psn;
+	req->retries = 0;
+	req->rnr_retries = 0;
+	req->retrying = false;
+	req->progressed = true;
+	if (psn == ndv_flight_end(qp, flight)) {
+		req->fetches -= ndv_op_fetches(flight->frame_op);
+		complete_oldest(qp, flight->opcode, NDV_SUCCESS, flight->length, flight->signalled);
+	}
+	/* An answer to an earlier try can overtake a retry. */
+	if ((s32)(psn - req->psn) > 0)
+		go_back(qp);
+}
+
+bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	while (req->unacked != psn) {
+		const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
+		const u32 end = ndv_flight_end(qp, flight);
+
+		if (ndv_op_fetches(flight->frame_op))
+			return false;
+		advance_to(qp, (s32)(psn - end) < 0 ? psn : end);
+	}
+	return true;
+}
+
+void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay)
+{
+	qp->requester.deadline = ndv_now(qp->device) + delay;
+	if (!qp->paused)
+		ndv_qp_wake_at(qp, qp->requester.deadline);
+}
+
+/*
+ * Progress does not touch the timer, but is noted for when it fires. A loss is thus noticed after
+ * one to two timeouts, where the specification allows up to four.
+ */
+void ndv_completer_start_timer(struct ndv_qp *qp)
+{
+	if (!qp->attr.timeout || qp->state == NDV_QPS_RESET)
+		return;
+	qp->requester.progressed = false;
+	ndv_completer_set_timer(qp, TIMEOUT_UNIT_NS << ndv_max(qp->attr.timeout, MIN_TIMEOUT_CODE));
+}
+
+static void retry(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (req->retries++ >= qp->attr.retry_cnt) {
+		ndv_completer_fail(qp, &no_response);
+		return;
+	}
+	req->retrying = true;
+	go_back(qp);
+}
+
+static bool is_merely_late(struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+	struct ndv_link *link = qp->link;
+
+	if (req->progressed || req->link_full)
+		return true;
+	return link && link->ops && link->ops->in_transit &&
+	       link->ops->in_transit(link, qp->attr.dest_qpn, req->ticket);
+}
+
+void ndv_completer_check_timer(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (!req->deadline || ndv_now(qp->device) < req->deadline)
+		return;
+	if (req->busy) {
+		ndv_completer_set_timer(qp, BUSY_DELAY_NS);
+		return;
+	}
+	req->deadline = 0;
+	if (req->rnr_wait) {
+		req->rnr_wait = false;
+	} else if (req->unacked != req->sent_psn && !is_merely_late(qp)) {
+		ndv_note(qp->device, NDV_COUNT_ACK_TIMEOUTS, qp->qpn, "an answer is overdue");
+		retry(qp);
+	}
+}
+
+/* From 10 microseconds, the delay doubles with every second code. Code 0 comes after 31. */
+static u64 rnr_delay(u32 code)
+{
+	const u64 unit = 10ULL * NS_PER_US;
+
+	if (code == 1)
+		return unit;
+	if (!code)
+		code = SYNDROME_VALUE_MASK + 1;
+	return (code % 2 ? 3 * unit : 2 * unit) << (code / 2 - 1);
+}
+
+static void wait_for_receive(struct ndv_qp *qp, u32 timer_code)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (req->rnr_wait)
+		return;
+	if (qp->attr.rnr_retry != RNR_RETRY_FOREVER && req->rnr_retries++ >= qp->attr.rnr_retry) {
+		ndv_completer_fail(qp, &no_receive);
+		return;
+	}
+	req->retries = 0;
+	req->rnr_wait = true;
+	go_back(qp);
+	ndv_completer_set_timer(qp, rnr_delay(timer_code));
+}
+
+static ndv_cold void note_loss(struct ndv_qp *qp)
+{
+	if (!qp->requester.retrying && !qp->requester.rnr_wait)
+		retry(qp);
+}
+
+static ndv_cold void take_nak(struct ndv_qp *qp, u8 syndrome)
+{
+	static const struct ndv_fault faults[] = {
+		{ NDV_REMOTE_INVAL_REQ_ERR, "the peer finds the request invalid" },
+		{ NDV_REMOTE_ACCESS_ERR, "the peer refuses the access" },
+		{ NDV_REMOTE_OP_ERR, "the peer could not carry out the request" },
+	};
+
+	if ((syndrome & ~SYNDROME_VALUE_MASK) == NDV_NAK_RNR)
+		wait_for_receive(qp, syndrome & SYNDROME_VALUE_MASK);
+	else if (syndrome == NDV_NAK_SEQUENCE)
+		note_loss(qp);
+	else if (syndrome >= NDV_NAK_INVALID_REQUEST && syndrome <= NDV_NAK_OPERATION)
+		ndv_completer_fail(qp, &faults[syndrome - NDV_NAK_INVALID_REQUEST]);
+	else
+		ndv_note(qp->device, NDV_COUNT_DROPPED_FRAMES, qp->qpn, "a NAK's code is reserved");
+}
+
+static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct ndv_payload *data,
+				     u32 length)
+{
+	const struct ndv_flight *flight = ndv_flight_of(qp, qp->requester.completed);
+	struct ndv_wqe wqe;
+	const struct ndv_fault *fault = ndv_wqe_load(qp, qp->requester.completed, &wqe);
+
+	if (fault)
+		return fault;
+	if (wqe.opcode != flight->opcode || !ndv_sg_scatter(qp->pd, wqe.list, offset, data, length))
+		return &bad_sink;
+	return NULL;
+}
+
+static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_frame *answer)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
+	const u32 offset = (req->unacked - flight->psn) << qp->mtu_shift;
+	const u32 length = answer->header.length;
+	const u32 left = flight->length - offset;
+
+	if (flight->frame_op != NDV_FRAME_READ || length > left ||
+	    (length != left && !ndv_is_whole_mtus(qp, length)) ||
+	    ndv_psn_count(qp, length) > req->sent_psn - req->unacked)
+		return &bad_response;
+	if (qp->link == &qp->device->loopback)
+		return NULL;
+	return store(qp, offset, &answer->payload, length);
+}
+
+static const struct ndv_fault *store_original(struct ndv_qp *qp, const struct ndv_frame *answer)
+{
+	struct ndv_span span = ndv_span_of(&answer->header.operand, sizeof(u64));
+	const struct ndv_payload original = { &span, 1 };
+
+	if (!ndv_op_is_atomic(ndv_flight_of(qp, qp->requester.completed)->frame_op) ||
+	    answer->header.length)
+		return &bad_response;
+	return store(qp, 0, &original, sizeof(u64));
+}
+
+static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *answer)
+{
+	const struct ndv_fault *fault = answer->header.op == NDV_FRAME_READ_DATA ?
+						store_read(qp, answer) :
+						store_original(qp, answer);
+
+	if (fault)
+		ndv_completer_fail(qp, fault);
+	else
+		advance_to(qp, qp->requester.unacked + ndv_psn_count(qp, answer->header.length));
+}
+
+ndv_hot void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *answer)
+{
+	const struct ndv_frame_header *header = &answer->header;
+	const struct ndv_requester *req = &qp->requester;
+	const u32 ahead = (header->psn - req->unacked) & NDV_PSN_MASK;
+	const bool is_ack = header->op == NDV_FRAME_ACK && header->syndrome <= NDV_ACK;
+
+	/* A repeated answer, or one to nothing that was sent. */
+	if (ahead >= req->sent_psn - req->unacked)
+		return;
+	/* Any answer acknowledges what precedes it; passing over missing data shows a loss. */
+	if (!ndv_completer_acknowledge(qp, req->unacked + ahead + is_ack))
+		note_loss(qp);
+	else if (header->op != NDV_FRAME_ACK)
+		take_data(qp, answer);
+	else if (!is_ack)
+		take_nak(qp, header->syndrome);
+}

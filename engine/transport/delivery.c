@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/transport/delivery.h"
+
+#include "engine/transport/tap.h"
+
+static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *frame,
+		      struct ndv_frame_header *answer)
+{
+	const struct ndv_tap *tap = ndv_tap_of(qp);
+	bool answered = false;
+
+	if (ndv_unlikely(tap) && !ndv_tap_arriving(tap, qp, link, frame))
+		return false;
+	if (frame->header.op < NDV_FRAME_ACK) {
+		const u32 state = qp->state;
+
+		ndv_respond(qp, link, frame);
+		answered = answer && qp->link == link && ndv_responses_take(qp, answer);
+		/* A frame for a QP that had failed before must not cost its sender a flush. */
+		if (qp->state != state)
+			ndv_qp_settle(qp);
+	} else if (ndv_qp_is_peer(qp, link, frame)) {
+		ndv_completer_take_response(qp, frame);
+		ndv_requester_run(qp);
+	}
+	return answered && (ndv_likely(!tap) || ndv_tap_loopback_response(tap, qp, frame, answer));
+}
+
+static ndv_hot bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
+			    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+{
+	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	bool answered;
+
+	if (!qp) {
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
+		return false;
+	}
+	ndv_lock(&qp->lock);
+	answered = hand_over(qp, link, frame, answer);
+	ndv_unlock(&qp->lock);
+	ndv_table_put(&device->qps, qpn);
+	return answered;
+}
+
+static ndv_apart void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
+				       const struct ndv_frame *frame)
+{
+	u32 qpns[NDV_MAX_MCAST_QPS];
+	u32 count = frame->path ? ndv_group_members(device, frame->path->dgid, qpns) : 0;
+
+	for (u32 i = 0; i < count; i++)
+		deliver(device, link, qpns[i], frame, NULL);
+}
+
+static bool dispatch(struct ndv_device *device, struct ndv_link *link,
+		     const struct ndv_frame *frame, struct ndv_frame_header *answer)
+{
+	if (ndv_likely(!ndv_frame_is_multicast(&frame->header)))
+		return deliver(device, link, frame->header.dest_qpn, frame, answer);
+	deliver_to_group(device, link, frame);
+	return false;
+}
+
+bool ndv_loopback_deliver(struct ndv_device *device, const struct ndv_frame *request,
+			  struct ndv_frame_header *answer)
+{
+	return dispatch(device, &device->loopback, request, answer);
+}
+
+static bool is_well_formed(const struct ndv_frame *frame)
+{
+	const struct ndv_frame_header *header = &frame->header;
+	u64 carried = 0;
+
+	for (u32 i = 0; i < frame->payload.count; i++)
+		carried += frame->payload.spans[i].length;
+	if (header->op >= NDV_FRAME_ACK && header->transport != NDV_QPT_RC)
+		return false;
+	return header->op <= NDV_FRAME_ATOMIC_DATA && header->length <= NDV_MAX_MESSAGE &&
+	       carried == ndv_frame_payload_size(header);
+}
+
+void ndv_receive(struct ndv_device *device, struct ndv_link *link, const struct ndv_frame *frame)
+{
+	if (ndv_likely(is_well_formed(frame)))
+		dispatch(device, link, frame, NULL);
+	else
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, 0, "a frame is malformed");
+}

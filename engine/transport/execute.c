@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/transport/execute.h"
+
+#include "engine/roce/grh.h"
+#include "engine/objects/keys.h"
+
+static enum ndv_outcome refuse(struct ndv_execution *execution, enum ndv_outcome outcome,
+			       const char *reason)
+{
+	execution->reason = reason;
+	return outcome;
+}
+
+static enum ndv_outcome hold_recv(struct ndv_execution *execution)
+{
+	struct ndv_responder *resp = &execution->qp->responder;
+	enum ndv_take_result result;
+
+	if (resp->holds_recv)
+		return NDV_DONE;
+	result = ndv_recv_take(execution->qp, &resp->recv);
+	if (result == NDV_NONE_POSTED)
+		return refuse(execution, NDV_NOT_READY, "no receive is posted");
+	if (result == NDV_QUEUE_CORRUPT)
+		return refuse(execution, NDV_RECV_CORRUPT, "its receive queue is corrupt");
+	resp->holds_recv = true;
+	resp->recv_length = ndv_sg_length(ndv_recv_list(&resp->recv));
+	return NDV_DONE;
+}
+
+static const struct ndv_pd *recv_pd(const struct ndv_qp *qp)
+{
+	return qp->srq ? qp->srq->pd : qp->pd;
+}
+
+static ndv_cold enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
+{
+	struct ndv_qp *qp = execution->qp;
+
+	ndv_qp_explain_list(qp, recv_pd(qp), ndv_recv_list(&qp->responder.recv),
+			    NDV_ACCESS_LOCAL_WRITE);
+	return refuse(execution, NDV_RECV_FORBIDDEN, "a key of the receive forbids the write");
+}
+
+/* Takes a receive for a message that is known to reach @end. */
+static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool check_keys)
+{
+	const struct ndv_qp *qp = execution->qp;
+	enum ndv_outcome outcome = hold_recv(execution);
+
+	if (outcome != NDV_DONE)
+		return outcome;
+	if (end > qp->responder.recv_length || end > NDV_MAX_MESSAGE)
+		return refuse(execution, NDV_RECV_TOO_SHORT, "the message exceeds the receive");
+	if (check_keys && !ndv_sg_allows(recv_pd(qp), ndv_recv_list(&qp->responder.recv), (u32)end,
+					 NDV_ACCESS_LOCAL_WRITE))
+		return bad_recv_key(execution);
+	return NDV_DONE;
+}
+
+static enum ndv_outcome scatter(struct ndv_execution *execution, const struct ndv_payload *from,
+				u32 length)
+{
+	struct ndv_responder *resp = &execution->qp->responder;
+
+	if (!ndv_sg_scatter(recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset, from,
+			    length))
+		return bad_recv_key(execution);
+	resp->offset += length;
+	return NDV_DONE;
+}
+
+static ndv_apart enum ndv_outcome execute_datagram(struct ndv_execution *execution)
+{
+	const struct ndv_frame *request = execution->request;
+	union ndv_grh grh;
+	struct ndv_span span = ndv_span_of(&grh, sizeof(grh));
+	const struct ndv_payload header = { &span, 1 };
+	enum ndv_outcome outcome = fit_recv(execution, sizeof(grh) + request->header.length, true);
+
+	if (outcome != NDV_DONE)
+		return outcome;
+	if (request->path->lacks_grh) {
+		execution->qp->responder.offset += sizeof(grh);
+	} else {
+		ndv_grh_build(request, &grh);
+		outcome = scatter(execution, &header, sizeof(grh));
+	}
+	if (outcome != NDV_DONE)
+		return outcome;
+	return scatter(execution, &request->payload, request->header.length);
+}
+
+static ndv_apart enum ndv_outcome fetch(struct ndv_execution *execution)
+{
+	const u32 length = execution->request->header.length;
+	struct ndv_qp *qp = execution->qp;
+	struct ndv_span spans[NDV_MAX_SGE];
+	struct ndv_payload sink = { spans, 0 };
+	bool fetched;
+
+	if (!ndv_payload_resolve(recv_pd(qp), ndv_recv_list(&qp->responder.recv),
+				 qp->responder.offset, length, NDV_ACCESS_LOCAL_WRITE, &sink))
+		return bad_recv_key(execution);
+	fetched = qp->link->ops->fetch(qp->link, execution->request, &sink);
+	ndv_payload_release(qp->device, &sink);
+	if (!fetched)
+		return refuse(execution, NDV_UNFETCHED, "a send's payload cannot be fetched");
+	qp->responder.offset += length;
+	return NDV_DONE;
+}
+
+/* Where the link tells the whole length, a message that cannot land is refused at its start. */
+static enum ndv_outcome execute_send(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	const bool announces = (header->flags & NDV_FRAME_FIRST) && header->total > header->length;
+	const bool invalidates = header->flags & NDV_FRAME_INVALIDATE;
+	const u64 end = (u64)execution->qp->responder.offset + header->length;
+	enum ndv_outcome outcome =
+		fit_recv(execution, announces ? header->total : end, announces || invalidates);
+
+	if (outcome != NDV_DONE)
+		return outcome;
+	if (ndv_unlikely(header->flags & NDV_FRAME_BY_REFERENCE))
+		return fetch(execution);
+	if (invalidates) {
+		execution->reason = ndv_mw_invalidate(execution->qp, header->imm, true);
+		if (execution->reason)
+			return NDV_INVALID;
+	}
+	return scatter(execution, &execution->request->payload, header->length);
+}
+
+/* One access through a remote key, which may yet go wrong once the key has allowed it. */
+struct access {
+	struct ndv_execution *execution;
+	enum ndv_outcome outcome;
+	u64 original;
+};
+
+static enum ndv_outcome access_remote(struct access *access, const struct ndv_remote *remote,
+				      ndv_access_fn function)
+{
+	struct ndv_execution *execution = access->execution;
+
+	if (!(execution->qp->attr.access & remote->access))
+		return refuse(execution, NDV_INVALID, "the QP's access flags forbid the operation");
+	if (ndv_access_remote(execution->qp, remote, function, access))
+		return access->outcome;
+	execution->forbidden = *remote;
+	return refuse(execution, NDV_FORBIDDEN, "the remote key does not allow the access");
+}
+
+static void write_into(struct ndv_span *span, void *argument)
+{
+	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
+	const struct ndv_payload sink = { span, 1 };
+
+	ndv_payload_copy(&sink, &request->payload, request->header.length);
+}
+
+static void only_check(struct ndv_span *span, void *argument)
+{
+	(void)span;
+	(void)argument;
+}
+
+/* Each frame is checked to the end of the message, so a bad range is refused at its start. */
+static enum ndv_outcome execute_write(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	struct ndv_responder *resp = &execution->qp->responder;
+	const u32 length = header->flags & NDV_FRAME_PLACED ? header->total : header->length;
+	struct access access = { execution, NDV_DONE, 0 };
+	enum ndv_outcome outcome = NDV_DONE;
+	struct ndv_remote remote;
+
+	if (header->flags & NDV_FRAME_FIRST) {
+		resp->key = header->key;
+		resp->address = header->address;
+		resp->total = header->total;
+	}
+	remote = (struct ndv_remote){ resp->key, NDV_ACCESS_REMOTE_WRITE,
+				      resp->address + resp->offset, resp->total - resp->offset };
+	if (resp->total > NDV_MAX_MESSAGE || length > remote.length ||
+	    (length == remote.length) != !!(header->flags & NDV_FRAME_LAST))
+		return refuse(execution, NDV_INVALID,
+			      "a write's frames do not add up to its length");
+	if (header->flags & NDV_FRAME_IMM) {
+		outcome = access_remote(&access, &remote, only_check);
+		if (outcome == NDV_DONE)
+			outcome = hold_recv(execution);
+	}
+	if (outcome == NDV_DONE)
+		outcome = access_remote(&access, &remote, write_into);
+	if (outcome == NDV_DONE)
+		resp->offset += length;
+	return outcome;
+}
+
+static enum ndv_outcome check_resources(struct ndv_execution *execution)
+{
+	if (!execution->qp->attr.max_dest_rd_atomic || !ndv_responses_have_room(execution->qp))
+		return refuse(execution, NDV_INVALID, "too many reads and atomics are outstanding");
+	return NDV_DONE;
+}
+
+static void read_from(struct ndv_span *span, void *argument)
+{
+	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
+	const struct ndv_payload source = { span, 1 };
+
+	ndv_payload_copy(&request->payload, &source, request->header.length);
+}
+
+enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	struct ndv_qp *qp = execution->qp;
+	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_READ, header->address,
+					   ndv_max(header->total, header->length) };
+	const struct ndv_pending_response owed = {
+		.op = NDV_FRAME_READ_DATA,
+		.flags = NDV_FRAME_FIRST,
+		.psn = header->psn & NDV_PSN_MASK,
+		.key = header->key,
+		.length = header->length,
+		.address = header->address,
+	};
+	struct access access = { execution, NDV_DONE, 0 };
+	enum ndv_outcome outcome = check_resources(execution);
+
+	if (outcome == NDV_DONE)
+		outcome = access_remote(&access, &remote,
+					qp->link == &qp->device->loopback ? read_from : only_check);
+	if (outcome == NDV_DONE)
+		ndv_responses_add(qp, &owed);
+	return outcome;
+}
+
+/* The CPU's own atomics, so the result holds against every QP and every process. */
+static u64 apply_atomic(const struct ndv_frame_header *header, u64 *word)
+{
+	if (header->op == NDV_FRAME_COMPARE_SWAP)
+		return ndv_compare_exchange(word, header->compare, header->operand);
+	return ndv_fetch_add64(word, header->operand);
+}
+
+static enum ndv_outcome misaligned(struct ndv_execution *execution)
+{
+	return refuse(execution, NDV_INVALID, "the atomic is not aligned to eight bytes");
+}
+
+static void atomic_on(struct ndv_span *span, void *argument)
+{
+	struct access *access = argument;
+	void *word = ndv_memory_map(span->memory, span->offset);
+
+	/* A zero-based key can name an aligned address that is not one in memory. */
+	if ((uintptr_t)word % sizeof(u64))
+		access->outcome = misaligned(access->execution);
+	else
+		access->original = apply_atomic(&access->execution->request->header, word);
+	ndv_memory_unmap(word);
+}
+
+void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original)
+{
+	const struct ndv_pending_response owed = {
+		.op = NDV_FRAME_ATOMIC_DATA,
+		.flags = NDV_FRAME_FIRST,
+		.psn = psn,
+		.original = original,
+	};
+
+	ndv_responses_add(qp, &owed);
+}
+
+static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = &execution->request->header;
+	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_ATOMIC, header->address,
+					   sizeof(u64) };
+	struct ndv_responder *resp = &execution->qp->responder;
+	struct access access = { execution, NDV_DONE, 0 };
+	enum ndv_outcome outcome =
+		header->address % sizeof(u64) ? misaligned(execution) : check_resources(execution);
+
+	if (outcome == NDV_DONE)
+		outcome = access_remote(&access, &remote, atomic_on);
+	if (outcome != NDV_DONE)
+		return outcome;
+	resp->results[resp->atomics++ % NDV_MAX_RD_ATOMIC] =
+		(struct ndv_atomic_result){ access.original, resp->psn, true };
+	ndv_respond_to_atomic(execution->qp, resp->psn, access.original);
+	return NDV_DONE;
+}
+
+enum ndv_outcome ndv_execute(struct ndv_execution *execution)
+{
+	switch (execution->request->header.op) {
+	case NDV_FRAME_SEND:
+		return execution->qp->transport == NDV_QPT_UD ? execute_datagram(execution) :
+								execute_send(execution);
+	case NDV_FRAME_WRITE:
+		return execute_write(execution);
+	case NDV_FRAME_READ:
+		return ndv_execute_read(execution);
+	default:
+		return execute_atomic(execution);
+	}
+}

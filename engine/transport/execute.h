@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Carrying out one request frame that is in sequence. The QP's lock is held. */
+#ifndef NDV_ENGINE_EXECUTE_H
+#define NDV_ENGINE_EXECUTE_H
+
+#include "engine/objects/keys.h"
+#include "engine/objects/qp.h"
+
+/* Unless it is done, the frame has changed no memory. */
+enum ndv_outcome {
+	NDV_DONE,
+	NDV_NOT_READY, /* no receive is posted */
+	NDV_UNFETCHED, /* this one may have changed the receive's memory */
+	NDV_INVALID,
+	NDV_FORBIDDEN, /* by the remote key */
+	NDV_RECV_TOO_SHORT,
+	NDV_RECV_FORBIDDEN, /* by a key of the receive */
+	NDV_RECV_CORRUPT,
+};
+
+struct ndv_execution {
+	struct ndv_qp *qp;
+	const struct ndv_frame *request;
+	const char *reason;	     /* for any outcome but NDV_DONE */
+	struct ndv_remote forbidden; /* for NDV_FORBIDDEN */
+};
+
+enum ndv_outcome ndv_execute(struct ndv_execution *execution);
+/* Also for one that is repeated. */
+enum ndv_outcome ndv_execute_read(struct ndv_execution *execution);
+void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original);
+
+#endif

@@ -1,0 +1,507 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/objects/ah.h"
+#include "engine/transport/delivery.h"
+#include "engine/objects/keys.h"
+#include "engine/transport/tap.h"
+
+/* Keeps every PSN in flight within half of the 24-bit space, with the longest read on top. */
+#define MAX_WINDOW (1U << 21)
+/* From this length on, a direct access is worth waiting for the requests ahead of it. */
+#define WORTH_WAITING (32U * 1024)
+#define QKEY_USE_OWN (1U << 31)
+
+static const struct ndv_fault bad_lkey = { NDV_LOCAL_PROT_ERR,
+					   "a local key does not allow the access" };
+static const struct ndv_fault bad_ah = { NDV_LOCAL_QP_OP_ERR,
+					 "the request names no address handle of this PD" };
+static const struct ndv_fault changed = { NDV_LOCAL_QP_OP_ERR,
+					  "a send entry changed while it was in flight" };
+
+/* Each step returns what it took of the budget, or this if the queue cannot move now. */
+#define STALLED 0U
+
+static bool in_flight(const struct ndv_requester *req)
+{
+	return req->completed != req->started;
+}
+
+/* Completions keep their order, so the fault is found again once those ahead are done. */
+static ndv_cold u32 fail_in_turn(struct ndv_qp *qp, const struct ndv_fault *fault)
+{
+	if (qp->requester.completed == qp->requester.next)
+		ndv_completer_fail(qp, fault);
+	return STALLED;
+}
+
+bool ndv_requester_look(struct ndv_qp *qp)
+{
+	const struct ndv_producer_record *record = qp->mapped[NDV_QP_SEND_RECORD].address;
+	struct ndv_requester *req = &qp->requester;
+	const u32 posted = ndv_read_record(&record->posted);
+	const u32 outstanding = posted - req->completed;
+
+	if (outstanding > qp->geometry.send.entries || outstanding < req->posted - req->completed) {
+		ndv_qp_fatal(qp, "its send record is corrupt");
+		return false;
+	}
+	ndv_store(&req->posted, posted);
+	return true;
+}
+
+static bool has_work(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (qp->state == NDV_QPS_SQD)
+		return !req->rnr_wait && (req->next != req->started || req->offset);
+	if (qp->state != NDV_QPS_RTS || req->rnr_wait)
+		return false;
+	return req->next != req->posted || (ndv_requester_look(qp) && req->next != req->posted);
+}
+
+static const struct ndv_fault *load(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	const struct ndv_flight *flight = ndv_flight_of(qp, req->next);
+	const struct ndv_fault *fault = ndv_wqe_load(qp, req->next, &req->wqe);
+
+	if (fault)
+		return fault;
+	if (req->next != req->started &&
+	    (req->wqe.opcode != flight->opcode || req->wqe.length != flight->length))
+		return &changed;
+	req->loaded = true;
+	req->unplaceable = false;
+	return NULL;
+}
+
+static u32 local_access(const struct ndv_wqe *wqe)
+{
+	return ndv_op_fetches(wqe->frame_op) ? NDV_ACCESS_LOCAL_WRITE : 0;
+}
+
+static ndv_cold u32 refuse_local_key(struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	if (req->completed == req->next)
+		ndv_qp_explain_list(qp, qp->pd, req->wqe.list, local_access(&req->wqe));
+	return fail_in_turn(qp, &bad_lkey);
+}
+
+/* Describes the next @length bytes of the loaded entry's own memory. */
+static bool resolve(struct ndv_qp *qp, u32 length, struct ndv_payload *payload)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+
+	if (!wqe->inline_data)
+		return ndv_payload_resolve(qp->pd, wqe->list, req->offset, length,
+					   local_access(wqe), payload);
+	payload->spans[0] = ndv_span_of(wqe->inline_data + req->offset, length);
+	payload->count = 1;
+	return true;
+}
+
+/* A bad key anywhere in a request keeps all of it from leaving. */
+static bool allows_whole(const struct ndv_qp *qp)
+{
+	const struct ndv_wqe *wqe = &qp->requester.wqe;
+
+	return wqe->inline_data || ndv_sg_allows(qp->pd, wqe->list, wqe->length, local_access(wqe));
+}
+
+/* The frame that carries, or asks for, the next @length bytes of the loaded entry. */
+static struct ndv_frame_header header_for(const struct ndv_qp *qp, u32 length)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+	struct ndv_frame_header header = {
+		.op = wqe->frame_op,
+		.flags = req->offset ? 0 : NDV_FRAME_FIRST,
+		.transport = qp->transport,
+		.dest_qpn = qp->attr.dest_qpn,
+		.src_qpn = qp->qpn,
+		.psn = req->psn & NDV_PSN_MASK,
+		.length = length,
+		.total = wqe->length - req->offset,
+	};
+
+	if (length == header.total) {
+		header.flags |= wqe->last_flags;
+		header.imm = ndv_from_be32(wqe->ctrl.imm);
+	}
+	if (wqe->frame_op != NDV_FRAME_SEND) {
+		header.key = ndv_from_be32(wqe->raddr.rkey);
+		header.address = ndv_from_be64(wqe->raddr.raddr) + req->offset;
+	}
+	if (ndv_op_fetches(wqe->frame_op))
+		header.flags = NDV_FRAME_FIRST | NDV_FRAME_LAST;
+	if (ndv_op_is_atomic(wqe->frame_op)) {
+		header.length = 0;
+		header.operand = ndv_from_be64(wqe->atomic.swap_add);
+		header.compare = ndv_from_be64(wqe->atomic.compare);
+	}
+	return header;
+}
+
+static void become_idle(struct ndv_qp *qp)
+{
+	qp->requester.busy = false;
+	if (ndv_unlikely(qp->state == NDV_QPS_RESET || qp->state == NDV_QPS_ERR))
+		ndv_wake_all(&qp->device->requester_idle);
+}
+
+static void start_flight(struct ndv_qp *qp, bool placed)
+{
+	struct ndv_requester *req = &qp->requester;
+	struct ndv_flight *flight = ndv_flight_of(qp, req->started++);
+
+	*flight = (struct ndv_flight){
+		.psn = req->end_psn,
+		.length = req->wqe.length,
+		.opcode = req->wqe.opcode,
+		.frame_op = req->wqe.frame_op,
+		.signalled = req->wqe.signalled,
+		.placed = placed,
+	};
+	req->end_psn = ndv_flight_end(qp, flight);
+	req->fetches += ndv_op_fetches(flight->frame_op);
+	req->delayed = false;
+	req->offset = 0;
+}
+
+static bool place_unlocked(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *frame)
+	ndv_must_hold(&qp->lock)
+{
+	bool placed;
+
+	qp->requester.busy = true;
+	ndv_unlock(&qp->lock);
+	placed = link->ops->place(link, frame);
+	ndv_payload_release(qp->device, &frame->payload);
+	ndv_lock(&qp->lock);
+	become_idle(qp);
+	return placed;
+}
+
+/* A direct access takes no PSN, so one that is declined half-way simply starts again. */
+static ndv_hot u32 place_piece(struct ndv_qp *qp, struct ndv_link *link)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u32 length = ndv_min(req->wqe.length - req->offset, qp->device->budget);
+	struct ndv_span spans[NDV_MAX_SGE];
+	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
+
+	if ((!req->offset && length < req->wqe.length && !allows_whole(qp)) ||
+	    !resolve(qp, length, &frame.payload))
+		return refuse_local_key(qp);
+	if (!place_unlocked(qp, link, &frame)) {
+		req->unplaceable = true;
+		req->offset = 0;
+		return ndv_frame_cost(0);
+	}
+	req->offset += length;
+	if (req->offset == req->wqe.length && qp->state != NDV_QPS_RESET) {
+		if (req->wqe.last_flags & NDV_FRAME_IMM)
+			start_flight(qp, true);
+		else
+			ndv_completer_finish_local(qp);
+	}
+	return ndv_frame_cost(length);
+}
+
+static bool wants_placing(struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+
+	if (wqe->frame_op != NDV_FRAME_WRITE && wqe->frame_op != NDV_FRAME_READ)
+		return false;
+	if (!link || !link->ops || !link->ops->place || qp->transport != NDV_QPT_RC ||
+	    ndv_tap_of(qp))
+		return false;
+	/* Immediate data needs a frame anyway, and a short write may as well ride in it. */
+	if (wqe->length < WORTH_WAITING && (in_flight(req) || (wqe->last_flags & NDV_FRAME_IMM)))
+		return false;
+	return wqe->length && !req->unplaceable && link->ops->can_place(link, qp->attr.dest_qpn);
+}
+
+static ndv_cold u32 run_local(struct ndv_qp *qp)
+{
+	const struct ndv_wqe *wqe = &qp->requester.wqe;
+	struct ndv_fault fault = { NDV_MW_BIND_ERR, NULL };
+
+	if (wqe->opcode == NDV_WQE_BIND)
+		fault.reason = ndv_mw_bind(qp, &wqe->bind);
+	else
+		fault.reason = ndv_mw_invalidate(qp, ndv_from_be32(wqe->inval.key), false);
+	if (fault.reason)
+		return fail_in_turn(qp, &fault);
+	ndv_completer_finish_local(qp);
+	return ndv_frame_cost(0);
+}
+
+static bool may_start(const struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	if (req->started - req->completed > qp->flight_mask)
+		return false;
+	if (req->wqe.fenced && req->fetches)
+		return false;
+	/* As on a ConnectX, a limit of none allows one. */
+	return !ndv_op_fetches(req->wqe.frame_op) ||
+	       req->fetches < ndv_max(qp->attr.max_rd_atomic, 1);
+}
+
+static void advance(struct ndv_qp *qp, u32 length, bool last)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	req->psn += ndv_psn_count(qp, length);
+	if ((s32)(req->psn - req->sent_psn) > 0)
+		req->sent_psn = req->psn;
+	req->offset += length;
+	if (last) {
+		req->next++;
+		req->offset = 0;
+		req->loaded = false;
+	}
+}
+
+static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_must_hold(&qp->lock)
+{
+	struct ndv_frame answer = { .path = NULL };
+	bool answered;
+
+	qp->requester.busy = true;
+	ndv_unlock(&qp->lock);
+	answered = ndv_loopback_deliver(qp->device, frame, &answer.header);
+	ndv_payload_release(qp->device, &frame->payload);
+	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= WORTH_WAITING ||
+	    ndv_frame_is_multicast(&frame->header))
+		ndv_allow_preemption();
+	ndv_lock(&qp->lock);
+	become_idle(qp);
+	if (answered && qp->state != NDV_QPS_RESET)
+		ndv_completer_take_response(qp, &answer);
+}
+
+/* Sends a frame, or loses it where there is no link, and moves on past it. */
+static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *frame, bool last)
+{
+	struct ndv_requester *req = &qp->requester;
+	const struct ndv_tap *tap = ndv_tap_of(qp);
+	const bool lost = ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp);
+	const bool loopback = link == &qp->device->loopback;
+
+	req->link_full = link && !loopback && !lost &&
+			 !ndv_qp_was_taken(qp, link->ops->send(link, frame, &req->ticket));
+	if (!req->link_full) {
+		if (ndv_unlikely(tap) && !lost)
+			ndv_tap_observe(tap, qp, frame);
+		advance(qp, frame->header.length, last);
+		if (!lost && (loopback || ndv_frame_is_multicast(&frame->header)))
+			deliver_unlocked(qp, frame);
+		if (qp->transport != NDV_QPT_RC && qp->state != NDV_QPS_RESET)
+			ndv_completer_acknowledge(qp, req->psn);
+	}
+	ndv_payload_release(qp->device, &frame->payload);
+	return req->link_full ? STALLED : ndv_frame_cost(frame->header.length);
+}
+
+static ndv_hot u32 send_datagram(struct ndv_qp *qp)
+{
+	struct ndv_device *device = qp->device;
+	const struct ndv_wqe *wqe = &qp->requester.wqe;
+	const u32 qkey = ndv_from_be32(wqe->datagram.qkey);
+	struct ndv_span spans[NDV_MAX_SGE];
+	struct ndv_path path;
+	struct ndv_frame frame = { header_for(qp, wqe->length), { spans, 0 }, &path };
+	u32 cost;
+
+	if (!ndv_ah_lookup(qp->pd, ndv_from_be32(wqe->datagram.ah), &path))
+		return fail_in_turn(qp, &bad_ah);
+	if (!resolve(qp, wqe->length, &frame.payload))
+		return refuse_local_key(qp);
+	frame.header.dest_qpn = ndv_from_be32(wqe->datagram.dqpn) & NDV_QPN_MASK;
+	frame.header.key = qkey & QKEY_USE_OWN ? qp->attr.qkey : qkey;
+	cost = transmit(qp, device->ops->route(device->host, &path, frame.header.dest_qpn), &frame,
+			true);
+	if (cost == STALLED && !qp->requester.deadline)
+		ndv_completer_set_timer(qp, NDV_DATAGRAM_PATIENCE);
+	return cost;
+}
+
+/* A long read is asked for in parts, which end at the same places however often it is retried. */
+static u32 next_length(const struct ndv_qp *qp, const struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const u32 left = req->wqe.length - req->offset;
+
+	if (!link)
+		return left;
+	if (req->wqe.frame_op == NDV_FRAME_READ)
+		return ndv_min(left, link->max_read - req->offset % link->max_read);
+	return ndv_min(left, ndv_max_payload(qp, link));
+}
+
+static u32 window_of(const struct ndv_link *link)
+{
+	return link && link->window ? link->window : MAX_WINDOW;
+}
+
+static bool window_is_open(const struct ndv_qp *qp, const struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	/* One part of a read at a time, so that it takes only one of the responder's resources. */
+	if (req->wqe.frame_op == NDV_FRAME_READ && req->offset)
+		return req->psn == req->unacked;
+	return req->psn - req->unacked < window_of(link);
+}
+
+/* At the end of each message, and often enough within one to keep the window moving. */
+static bool wants_ack(const struct ndv_qp *qp, const struct ndv_link *link,
+		      const struct ndv_frame_header *header)
+{
+	const u32 step = ndv_max(window_of(link) / 4, 1);
+	const u32 psn = qp->requester.psn;
+
+	if (qp->transport != NDV_QPT_RC)
+		return false;
+	return (header->flags & NDV_FRAME_LAST) || link == &qp->device->loopback ||
+	       psn % step + ndv_psn_count(qp, header->length) >= step;
+}
+
+static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+	const bool placed = ndv_flight_of(qp, req->next)->placed;
+	const u32 length = placed ? wqe->length : next_length(qp, link);
+	const bool last = req->offset + length == wqe->length;
+	/* Loopback hands the responder the sink of a read, to save it a copy and a way back. */
+	const bool describes =
+		!placed && (!ndv_op_fetches(wqe->frame_op) ||
+			    (wqe->frame_op == NDV_FRAME_READ && link == &qp->device->loopback));
+	struct ndv_span spans[NDV_MAX_SGE];
+	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
+
+	if (!window_is_open(qp, link))
+		return STALLED;
+	if (!placed && !req->offset && !(describes && last) && !allows_whole(qp))
+		return refuse_local_key(qp);
+	if (describes && !resolve(qp, length, &frame.payload))
+		return refuse_local_key(qp);
+	if (placed) {
+		frame.header.flags |= NDV_FRAME_PLACED;
+		frame.header.length = 0;
+	}
+	if (wants_ack(qp, link, &frame.header))
+		frame.header.flags |= NDV_FRAME_WANTS_ACK;
+	return transmit(qp, link, &frame, last);
+}
+
+/* With nothing in flight, the wait can be that for a receive. */
+static ndv_cold bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u64 delay = req->delayed ? 0 : tap->delay(qp->device->host);
+
+	if (delay && !in_flight(req)) {
+		req->delayed = true;
+		req->rnr_wait = true;
+		ndv_completer_set_timer(qp, delay);
+	}
+	return delay;
+}
+
+/* A retry sends the bytes themselves, in case the peer could not fetch them. */
+static bool wants_referring(const struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe *wqe = &req->wqe;
+
+	return wqe->length - req->offset >= WORTH_WAITING && wqe->frame_op == NDV_FRAME_SEND &&
+	       wqe->list.count == 1 && qp->transport == NDV_QPT_RC && !req->retries &&
+	       qp->attr.timeout && qp->attr.retry_cnt &&
+	       !(wqe->last_flags & NDV_FRAME_INVALIDATE) && link && link->ops &&
+	       link->ops->can_refer && !ndv_tap_of(qp) &&
+	       link->ops->can_refer(link, qp->attr.dest_qpn);
+}
+
+/* The responder copies once, from this region to its receive, and fails if the key has gone. */
+static ndv_hot u32 send_reference(struct ndv_qp *qp, struct ndv_link *link)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_wqe_data_seg *seg = req->wqe.list.segs;
+	const u32 length = ndv_min(req->wqe.length - req->offset, link->max_read);
+	struct ndv_frame frame = { header_for(qp, length), { NULL, 0 }, &qp->attr.path };
+
+	if (!window_is_open(qp, link))
+		return STALLED;
+	if (!allows_whole(qp))
+		return refuse_local_key(qp);
+	if (!qp->refers) {
+		qp->refers = true;
+		ndv_qp_update_exposure(qp);
+	}
+	frame.header.flags |= NDV_FRAME_BY_REFERENCE | NDV_FRAME_WANTS_ACK;
+	frame.header.key = ndv_from_be32(seg->lkey);
+	frame.header.address = ndv_from_be64(seg->addr) + req->offset;
+	return transmit(qp, link, &frame, frame.header.flags & NDV_FRAME_LAST) ? ndv_frame_cost(0) :
+										 STALLED;
+}
+
+static u32 step(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	const struct ndv_fault *fault = req->loaded ? NULL : load(qp);
+	struct ndv_link *link = qp->transport == NDV_QPT_UD ? NULL : ndv_qp_link(qp);
+
+	if (fault)
+		return fail_in_turn(qp, fault);
+	if (req->next == req->started) {
+		const struct ndv_tap *tap = ndv_tap_of(qp);
+
+		if (req->wqe.is_local)
+			return in_flight(req) ? STALLED : run_local(qp);
+		if (ndv_unlikely(tap) && is_held_back(qp, tap))
+			return STALLED;
+		if (wants_placing(qp, link))
+			return in_flight(req) ? STALLED : place_piece(qp, link);
+		if (!may_start(qp))
+			return STALLED;
+		start_flight(qp, false);
+	}
+	if (qp->transport == NDV_QPT_UD)
+		return send_datagram(qp);
+	return wants_referring(qp, link) ? send_reference(qp, link) : send_connected(qp, link);
+}
+
+ndv_hot void ndv_requester_run(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	u32 spent = 0;
+
+	/* A busy requester reads the record again, under the lock, before it stops. */
+	while (!req->busy && has_work(qp)) {
+		u32 cost;
+
+		if (spent >= qp->device->budget) {
+			ndv_qp_schedule(qp);
+			break;
+		}
+		cost = step(qp);
+		if (cost == STALLED)
+			break;
+		spent += cost;
+	}
+	if (spent)
+		ndv_qp_flush_link(qp);
+	ndv_qp_settle(qp);
+	if (req->unacked != req->sent_psn && !req->deadline && !req->busy)
+		ndv_completer_start_timer(qp);
+}

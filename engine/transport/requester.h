@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The requester: requester.c turns send entries into frames, and completer.c turns answers and
+ * timeouts into completions. Everything here needs the QP's lock.
+ *
+ * Entries are known by their running count, and
+ *
+ *	completed <= next <= started <= posted
+ *
+ * Those in [completed, started) are in flight and have their PSNs. @next is the one being sent;
+ * a retry moves it back. PSNs are kept in 32 bits and cut to 24 in a frame, and
+ *
+ *	unacked <= psn <= sent_psn <= end_psn
+ *
+ * An entry in flight is not kept, but loaded and checked again when it is needed again.
+ *
+ * The lock is dropped to deliver by loopback and to place directly. Meanwhile @busy makes the
+ * send queue that thread's alone: others may change the QP's state, and leave the rest to it.
+ */
+#ifndef NDV_ENGINE_REQUESTER_H
+#define NDV_ENGINE_REQUESTER_H
+
+#include "engine/transport/wqe.h"
+
+#define NDV_MAX_FLIGHTS 128U
+
+struct ndv_flight {
+	u32 psn;
+	u32 length;
+	u8 opcode;
+	u8 frame_op;
+	bool signalled;
+	bool placed; /* only the immediate data of this write is left to send */
+};
+
+struct ndv_requester {
+	u32 posted;
+	u32 started;
+	u32 next;
+	u32 completed;
+	u32 offset; /* bytes of entry @next that have been sent, asked for or placed */
+
+	u32 unacked;
+	u32 psn;
+	u32 sent_psn;
+	u32 end_psn;
+
+	u8 fetches; /* reads and atomics in flight */
+	u8 retries; /* used since the last progress */
+	u8 rnr_retries;
+	bool busy;
+	bool loaded;	  /* @wqe holds entry @next */
+	bool unplaceable; /* the link has declined to place that entry */
+	bool link_full;
+	bool rnr_wait;
+	bool delayed;	 /* entry @next has waited as long as the tap wants */
+	bool retrying;	 /* a loss has been acted on, and its further signs are ignored */
+	bool progressed; /* since the timer was set */
+	u64 deadline;	 /* 0 while no timer is set */
+	u64 ticket;	 /* the link's, for the last frame sent */
+
+	struct ndv_wqe wqe;
+};
+
+/* Sends what can be sent within one budget, and has the worker do the rest. */
+void ndv_requester_run(struct ndv_qp *qp);
+/* Reads the send record. False, and the QP in error, if it is corrupt. */
+bool ndv_requester_look(struct ndv_qp *qp);
+
+void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *answer);
+/* Completes what precedes @psn. False if it stops at a read or atomic that lacks its data. */
+bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn);
+/* Completes the oldest entry, which is not in flight, as a success. */
+void ndv_completer_finish_local(struct ndv_qp *qp);
+/* Completes the oldest entry in error, and stops the send queue. */
+void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault);
+void ndv_completer_flush(struct ndv_qp *qp);
+void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay);
+void ndv_completer_start_timer(struct ndv_qp *qp);
+void ndv_completer_check_timer(struct ndv_qp *qp);
+
+#endif

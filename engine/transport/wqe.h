@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* A send entry, copied out of its ring and checked. */
+#ifndef NDV_ENGINE_WQE_H
+#define NDV_ENGINE_WQE_H
+
+#include "engine/objects/payload.h"
+
+/* A datagram with the most inline data is the longest. */
+#define NDV_WQE_MAX_UNITS 37U
+
+struct ndv_wqe {
+	u8 opcode;     /* enum ndv_wqe_opcode */
+	u8 frame_op;   /* enum ndv_frame_op; of no meaning for a local operation */
+	u8 last_flags; /* for its last frame */
+	bool is_local; /* a bind or a local invalidate */
+	bool signalled;
+	bool fenced;
+	u32 length;
+	const u8 *inline_data; /* or NULL, and then @list holds the payload */
+	struct ndv_sg_list list;
+	union {
+		struct {
+			struct ndv_wqe_ctrl_seg ctrl;
+			union {
+				struct {
+					struct ndv_wqe_raddr_seg raddr;
+					struct ndv_wqe_atomic_seg atomic;
+				};
+				struct ndv_wqe_datagram_seg datagram;
+				struct ndv_wqe_bind_seg bind;
+				struct ndv_wqe_inval_seg inval;
+			};
+		};
+		struct ndv_wqe_data_seg units[NDV_WQE_MAX_UNITS];
+	};
+};
+
+/* Why a request fails, in a completion's terms and in words. */
+struct ndv_fault {
+	enum ndv_syndrome syndrome;
+	const char *reason;
+};
+
+/* Loads the entry with the running count @count. Returns NULL if it is well-formed. */
+const struct ndv_fault *ndv_wqe_load(const struct ndv_qp *qp, u32 count, struct ndv_wqe *wqe);
+
+static inline bool ndv_op_is_atomic(u8 frame_op)
+{
+	return frame_op == NDV_FRAME_COMPARE_SWAP || frame_op == NDV_FRAME_FETCH_ADD;
+}
+
+/* Is the request answered with data, for which no acknowledgement can stand in? */
+static inline bool ndv_op_fetches(u8 frame_op)
+{
+	return frame_op == NDV_FRAME_READ || ndv_op_is_atomic(frame_op);
+}
+
+#endif
