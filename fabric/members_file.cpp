@@ -99,20 +99,21 @@ std::optional<int64_t> MembersFile::find_claim(int64_t offset, int64_t length) c
   return std::max<int64_t>(range.l_start, offset);
 }
 
-// The kernel reports any one claim in a range, so both sides of each are searched in turn.
-std::vector<int64_t> MembersFile::claims_in(int64_t offset, int64_t length) const {
-  std::vector<std::pair<int64_t, int64_t>> ranges{{offset, offset + length}};
-  std::vector<int64_t> claims;
-  while (!ranges.empty()) {
-    const auto [begin, end] = ranges.back();
-    ranges.pop_back();
-    if (const auto found = find_claim(begin, end - begin)) {
-      claims.push_back(*found);
-      ranges.emplace_back(begin, *found);
-      ranges.emplace_back(*found + 1, end);
+// The kernel reports any one claim in a range. So the search narrows to what lies below that claim,
+// and when nothing does, moves on to the gap between it and the next one that is known.
+std::bitset<kMaxMembers> MembersFile::claims_from(int64_t first, int64_t stride) const {
+  std::bitset<kMaxMembers> claims;
+  for (int64_t begin = 0, end = kMaxMembers; begin < kMaxMembers;) {
+    if (const auto found = find_claim(first + begin * stride, (end - begin) * stride)) {
+      end = (*found - first) / stride;
+      claims[end] = true;
+    } else {
+      begin = ++end;
+      while (end < kMaxMembers && !claims[end]) {
+        ++end;
+      }
     }
   }
-  std::ranges::sort(claims);
   return claims;
 }
 

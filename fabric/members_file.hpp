@@ -4,10 +4,10 @@
 // counts only while the matching claim stands, so no content is ever stale.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "abi/commands.h"
 #include "fabric/directory.hpp"
@@ -62,8 +62,8 @@ class MembersFile {
   void release(int64_t offset) noexcept;
   // Any one byte of the range that somebody else holds.
   std::optional<int64_t> find_claim(int64_t offset, int64_t length) const;
-  // All such bytes, in order.
-  std::vector<int64_t> claims_in(int64_t offset, int64_t length) const;
+  // Which of kMaxMembers places, `stride` bytes apart, somebody else holds. It does not allocate.
+  std::bitset<kMaxMembers> claims_from(int64_t first, int64_t stride) const;
 
   // What was never written reads as zeros.
   template <typename Record>

@@ -128,13 +128,12 @@ void Membership::leave(Group group) noexcept {
   file_.release(place::of_group(group) + self_.seat);
 }
 
-std::vector<Member> Membership::others_in(Group group) const {
-  const int64_t first = place::of_group(group);
-  std::vector<Member> members;
-  for (const int64_t claim : file_.claims_in(first, kMaxMembers)) {
-    members.push_back(file_.read<Member>(place::of_seat(claim - first)));
-  }
-  return members;
+std::bitset<kMaxMembers> Membership::indices_in(Group group) const {
+  return file_.claims_from(place::of_group(group), 1);
+}
+
+Member Membership::member_at(uint32_t index) const {
+  return file_.read<Member>(place::of_seat(index));
 }
 
 }  // namespace ndv::fabric

@@ -4,11 +4,11 @@
 
 #include <array>
 #include <atomic>
+#include <bitset>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "fabric/members_file.hpp"
 
@@ -16,7 +16,8 @@ namespace ndv::fabric {
 
 using Group = std::span<const uint8_t, 16>;
 
-// Any thread may call. Failures are std::system_error.
+// Any thread may call. Failures are std::system_error. The calls that look up other members are
+// made while posting, so they allocate only to report a failure.
 class Membership {
  public:
   // Takes a seat, and removes the sockets of dead members.
@@ -41,8 +42,11 @@ class Membership {
 
   void join(Group group);
   void leave(Group group) noexcept;
-  // Groups are told apart by a hash, so a receiver must still check that it has joined.
-  std::vector<Member> others_in(Group group) const;
+  // The other members that are in the group. Groups are told apart by a hash, so a receiver must
+  // still check that it has joined.
+  std::bitset<kMaxMembers> indices_in(Group group) const;
+  // Whoever has the index, or had it last.
+  Member member_at(uint32_t index) const;
 
  private:
   void take_seat();

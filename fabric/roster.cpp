@@ -4,10 +4,12 @@
 namespace ndv::fabric {
 
 std::vector<uint32_t> Roster::taken_seats() const {
-  const int64_t first = place::of_seat(0);
+  const auto claims = file_.claims_from(place::of_seat(0), sizeof(Member));
   std::vector<uint32_t> seats;
-  for (const int64_t claim : file_.claims_in(first, place::of_seat(kMaxMembers) - first)) {
-    seats.push_back((claim - first) / sizeof(Member));
+  for (uint32_t seat = 0; seat < kMaxMembers; ++seat) {
+    if (claims[seat]) {
+      seats.push_back(seat);
+    }
   }
   return seats;
 }

@@ -57,8 +57,11 @@ std::vector<PeerLink*> PeerTable::peers_in(fabric::Group group) {
   const std::lock_guard guard(mutex_);
   std::vector<PeerLink*> peers;
   try {
-    for (const fabric::Member& member : membership_.others_in(group)) {
-      peers.push_back(line_to(member).peer);
+    const auto indices = membership_.indices_in(group);
+    for (u32 index = 0; index < indices.size(); ++index) {
+      if (indices[index]) {
+        peers.push_back(line_to(membership_.member_at(index)).peer);
+      }
     }
   } catch (const std::exception& error) {
     debug(error.what());

@@ -117,7 +117,7 @@ void Steering::probe() {
     return;
   }
   const fabric::Descriptor socket(::socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  for (size_t position = membership_.others_in(group_).size() + 1; position-- != 0;) {
+  for (size_t position = membership_.indices_in(group_).count() + 1; position-- != 0;) {
     const u32 packet = htobe32(position);
     ::sendto(socket.get(), &packet, sizeof(packet), MSG_DONTWAIT, &address->any, address->size());
   }
@@ -159,8 +159,13 @@ void Steering::publish() {
 }
 
 std::vector<Steering::Record> Steering::read_records() const {
-  std::vector<fabric::Member> members = membership_.others_in(group_);
-  members.insert(members.begin(), membership_.self());
+  const auto others = membership_.indices_in(group_);
+  std::vector<fabric::Member> members{membership_.self()};
+  for (u32 index = 0; index < others.size(); ++index) {
+    if (others[index]) {
+      members.push_back(membership_.member_at(index));
+    }
+  }
   std::vector<Record> records;
   for (const fabric::Member& member : members) {
     Record record{};

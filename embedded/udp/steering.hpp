@@ -33,7 +33,7 @@ class Steering {
   Steering& operator=(const Steering&) = delete;
 
   fabric::Group group() const { return group_; }
-  bool has_company() const { return !membership_.others_in(group_).empty(); }
+  bool has_company() const { return membership_.indices_in(group_).any(); }
 
   void start(int socket) { socket_ = socket; }
   void attract(u32 key, bool attract);

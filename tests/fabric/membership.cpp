@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <future>
+#include <list>
 #include <set>
 
 #include "fabric/socket.hpp"
@@ -53,7 +54,7 @@ TEST_CASE_METHOD(PrivateFabric, "processes that claim at once get different bloc
   }
   CHECK(blocks.size() == peers.size() * 64);
   CHECK(owners.size() == peers.size());
-  CHECK(observer.others_in(kGroup).size() == peers.size());
+  CHECK(observer.indices_in(kGroup).count() == peers.size());
 }
 
 TEST_CASE_METHOD(PrivateFabric, "killed members leave no claim, and the next removes their files") {
@@ -67,7 +68,7 @@ TEST_CASE_METHOD(PrivateFabric, "killed members leave no claim, and the next rem
     Membership next(directory);
     CHECK(next.self().seat == 0);
     CHECK(!next.other_owner(block));
-    CHECK(next.others_in(kGroup).empty());
+    CHECK(next.indices_in(kGroup).none());
     CHECK(next.claim_block() == block + 1);
     CHECK(count_entries(path()) == 2);
   }
@@ -109,9 +110,23 @@ TEST_CASE_METHOD(PrivateFabric, "a group lists the other members that are in it 
   }
   members[1].leave(kGroup);
   members[1].join(kOtherGroup);
-  const auto found = members[0].others_in(kGroup);
-  REQUIRE(found.size() == 1);
-  CHECK(found[0].id == members[2].self().id);
+  const auto found = members[0].indices_in(kGroup);
+  CHECK((found.count() == 1 && found[2]));
+  CHECK(members[0].member_at(2).id == members[2].self().id);
+}
+
+TEST_CASE_METHOD(PrivateFabric, "claims are all found, in whatever order they were made") {
+  const int64_t first = fabric::place::of_group(kGroup);
+  const int64_t stride = GENERATE(1, 16);
+  std::list<fabric::MembersFile> holders;
+  std::bitset<fabric::kMaxMembers> made;
+  for (const uint32_t index : {7U, fabric::kMaxMembers - 1, 0U, 900U, 8U, 6U, 64U}) {
+    REQUIRE(holders.emplace_back(directory).claim(first + index * stride));
+    made[index] = true;
+  }
+  REQUIRE(holders.front().claim(first - 1));
+  REQUIRE(holders.front().claim(first + fabric::kMaxMembers * stride));
+  CHECK((fabric::MembersFile(directory).claims_from(first, stride) == made));
 }
 
 }  // namespace ndv::test
