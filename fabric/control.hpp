@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What `ndv status` and `ndv fault` ask of a member, and what it answers.
+// What `ndv status` and `ndv fault` ask of a member, and how it responds.
 //
 // A request is one message on a new connection to the member's control socket. The reply is one
 // message too, sent once the order is carried out. Attached to it is a file of records.

@@ -78,8 +78,8 @@ std::string default_path() {
   return chosen != nullptr && *chosen != '\0' ? chosen : own_path();
 }
 
-std::string socket_name(Service service, uint32_t seat) {
-  return std::string(kSocketPrefixes[static_cast<size_t>(service)]) + std::to_string(seat);
+std::string socket_name(Service service, uint32_t index) {
+  return std::string(kSocketPrefixes[static_cast<size_t>(service)]) + std::to_string(index);
 }
 
 ino_t network_namespace() {
@@ -110,8 +110,8 @@ Directory Directory::private_part() const {
   return shared_ ? Directory(own_path()) : *this;
 }
 
-std::string Directory::socket_path(Service service, uint32_t seat) const {
-  const std::string name = "/" + socket_name(service, seat);
+std::string Directory::socket_path(Service service, uint32_t index) const {
+  const std::string name = "/" + socket_name(service, index);
   return fits_socket_address(path_ + name) ? path_ + name
                                            : "/proc/self/fd/" + std::to_string(fd()) + name;
 }

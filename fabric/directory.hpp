@@ -22,11 +22,11 @@ inline constexpr const char* kSharedVariable = "NDV_FABRIC_SHARED";
 // The value of NDV_FABRIC, or else this user's default.
 std::string default_path();
 
-// What a member listens for. Each has a socket that is named after the member's seat.
+// What a member listens for. Each has a socket that is named after the member's index.
 enum class Service { kFrames, kControl, kConnections };
 inline constexpr std::array<std::string_view, 3> kSocketPrefixes{"socket-", "control-", "cm-"};
 
-std::string socket_name(Service service, uint32_t seat);
+std::string socket_name(Service service, uint32_t index);
 
 // Zero on a kernel that has only one.
 ino_t network_namespace();
@@ -48,7 +48,7 @@ class Directory {
   Directory private_part() const;
 
   // Short enough for a socket's address.
-  std::string socket_path(Service service, uint32_t seat) const;
+  std::string socket_path(Service service, uint32_t index) const;
   // Creates the file if it is missing.
   Descriptor open(const std::string& name) const;
   // In a shared directory, opens an entry to all who may write to the directory.

@@ -22,8 +22,8 @@ inline constexpr uint32_t kMaxMembers = 4096;
 inline constexpr uint32_t kBlocks = 16384;  // of QP numbers
 
 struct Member {
-  uint64_t id;    // random, so never seen again
-  uint32_t seat;  // the lowest that was free; it names the sockets
+  uint64_t id;     // random, so never seen again
+  uint32_t index;  // the lowest that was free; it names the sockets
   uint32_t reserved;
 };
 
@@ -32,11 +32,11 @@ namespace place {
 
 inline constexpr int64_t kLastBlock = 0;  // that was handed out
 
-constexpr int64_t of_seat(int64_t seat) {
-  return (1 + seat) * int64_t{sizeof(Member)};
+constexpr int64_t of_member(int64_t index) {
+  return (1 + index) * int64_t{sizeof(Member)};
 }
 constexpr int64_t of_block(int64_t block) {
-  return of_seat(kMaxMembers + block);
+  return of_member(kMaxMembers + block);
 }
 // Every member shares this claim.
 inline constexpr int64_t kConditions = of_block(kBlocks);

@@ -15,14 +15,14 @@
 namespace ndv::fabric {
 namespace {
 
-std::optional<uint32_t> seat_of(std::string_view name) {
-  uint32_t seat = kMaxMembers;
+std::optional<uint32_t> member_index_in(std::string_view name) {
+  uint32_t index = kMaxMembers;
   for (const std::string_view prefix : kSocketPrefixes) {
     if (name.starts_with(prefix)) {
-      std::from_chars(name.data() + prefix.size(), name.data() + name.size(), seat);
+      std::from_chars(name.data() + prefix.size(), name.data() + name.size(), index);
     }
   }
-  return seat < kMaxMembers ? std::optional(seat) : std::nullopt;
+  return index < kMaxMembers ? std::optional(index) : std::nullopt;
 }
 
 uint64_t random_id() {
@@ -36,7 +36,7 @@ Membership::Membership(const Directory& directory) : directory_(directory), file
   // In this order, two versions that arrive together cannot both miss the other.
   file_.declare_version(kVersion);
   file_.refuse_other_versions();
-  take_seat();
+  take_index();
   sweep_sockets();
   if (!file_.find_claim(place::kConditions, 1)) {
     file_.write(place::kConditions, Conditions{});
@@ -46,21 +46,21 @@ Membership::Membership(const Directory& directory) : directory_(directory), file
 }
 
 Membership::~Membership() {
-  remove_sockets(self_.seat);
+  remove_sockets(self_.index);
 }
 
-void Membership::take_seat() {
+void Membership::take_index() {
   self_.id = random_id();
-  while (!file_.claim(place::of_seat(self_.seat))) {
-    if (++self_.seat == kMaxMembers) {
+  while (!file_.claim(place::of_member(self_.index))) {
+    if (++self_.index == kMaxMembers) {
       fail(EUSERS, "fabric " + directory_.path() + " is full");
     }
   }
-  file_.write(place::of_seat(self_.seat), self_);
-  remove_sockets(self_.seat);
+  file_.write(place::of_member(self_.index), self_);
+  remove_sockets(self_.index);
 }
 
-// Holding the seat meanwhile keeps a newcomer from binding the name that is being removed.
+// Holding the index meanwhile keeps a newcomer from binding the name that is being removed.
 void Membership::sweep_sockets() {
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir(directory_.path().c_str()),
                                                     ::closedir);
@@ -68,30 +68,30 @@ void Membership::sweep_sockets() {
     fail(errno, "cannot list fabric " + directory_.path());
   }
   while (const dirent* entry = ::readdir(listing.get())) {
-    const auto seat = seat_of(entry->d_name);
-    if (seat && *seat != self_.seat && file_.claim(place::of_seat(*seat))) {
-      remove_sockets(*seat);
-      file_.release(place::of_seat(*seat));
+    const auto index = member_index_in(entry->d_name);
+    if (index && *index != self_.index && file_.claim(place::of_member(*index))) {
+      remove_sockets(*index);
+      file_.release(place::of_member(*index));
     }
   }
 }
 
-void Membership::remove_sockets(uint32_t seat) const {
+void Membership::remove_sockets(uint32_t index) const {
   for (const Service service : {Service::kFrames, Service::kControl, Service::kConnections}) {
-    ::unlinkat(directory_.fd(), socket_name(service, seat).c_str(), 0);
+    ::unlinkat(directory_.fd(), socket_name(service, index).c_str(), 0);
   }
 }
 
 Descriptor Membership::listen(Service service) const {
-  const std::string name = socket_name(service, self_.seat);
+  const std::string name = socket_name(service, self_.index);
   ::unlinkat(directory_.fd(), name.c_str(), 0);
-  Descriptor listener = listen_at(directory_.socket_path(service, self_.seat));
+  Descriptor listener = listen_at(directory_.socket_path(service, self_.index));
   directory_.share(name);
   return listener;
 }
 
 Descriptor Membership::connect(const Member& member) const {
-  return connect_to(directory_.socket_path(Service::kFrames, member.seat));
+  return connect_to(directory_.socket_path(Service::kFrames, member.index));
 }
 
 uint32_t Membership::claim_block() {
@@ -119,13 +119,13 @@ std::optional<Member> Membership::other_owner(uint32_t block) const {
 }
 
 void Membership::join(Group group) {
-  if (!file_.claim(place::of_group(group) + self_.seat)) {
+  if (!file_.claim(place::of_group(group) + self_.index)) {
     fail(EBUSY, "cannot join a multicast group");
   }
 }
 
 void Membership::leave(Group group) noexcept {
-  file_.release(place::of_group(group) + self_.seat);
+  file_.release(place::of_group(group) + self_.index);
 }
 
 std::bitset<kMaxMembers> Membership::indices_in(Group group) const {
@@ -133,7 +133,7 @@ std::bitset<kMaxMembers> Membership::indices_in(Group group) const {
 }
 
 Member Membership::member_at(uint32_t index) const {
-  return file_.read<Member>(place::of_seat(index));
+  return file_.read<Member>(place::of_member(index));
 }
 
 }  // namespace ndv::fabric

@@ -20,7 +20,7 @@ using Group = std::span<const uint8_t, 16>;
 // made while posting, so they allocate only to report a failure.
 class Membership {
  public:
-  // Takes a seat, and removes the sockets of dead members.
+  // Takes an index, and removes the sockets of dead members.
   explicit Membership(const Directory& directory);
   ~Membership();
   Membership(const Membership&) = delete;
@@ -31,7 +31,7 @@ class Membership {
   // For frames.
   int listener() const { return listener_.get(); }
   Descriptor listen(Service service) const;
-  // Reaches whoever has the member's seat now.
+  // Reaches whoever has the member's index now.
   Descriptor connect(const Member& member) const;
 
   // Blocks are handed out in rotation, so a dead process's numbers are the last to return. The
@@ -49,9 +49,9 @@ class Membership {
   Member member_at(uint32_t index) const;
 
  private:
-  void take_seat();
+  void take_index();
   void sweep_sockets();
-  void remove_sockets(uint32_t seat) const;
+  void remove_sockets(uint32_t index) const;
 
   Directory directory_;
   MembersFile file_;

@@ -3,15 +3,15 @@
 
 namespace ndv::fabric {
 
-std::vector<uint32_t> Roster::taken_seats() const {
-  const auto claims = file_.claims_from(place::of_seat(0), sizeof(Member));
-  std::vector<uint32_t> seats;
-  for (uint32_t seat = 0; seat < kMaxMembers; ++seat) {
-    if (claims[seat]) {
-      seats.push_back(seat);
+std::vector<uint32_t> Roster::member_indices() const {
+  const auto claims = file_.claims_from(place::of_member(0), sizeof(Member));
+  std::vector<uint32_t> indices;
+  for (uint32_t index = 0; index < kMaxMembers; ++index) {
+    if (claims[index]) {
+      indices.push_back(index);
     }
   }
-  return seats;
+  return indices;
 }
 
 Conditions Roster::conditions() const {

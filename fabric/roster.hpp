@@ -25,7 +25,7 @@ class Roster {
   explicit Roster(const Directory& directory) : file_(directory) {}
 
   // In order.
-  std::vector<uint32_t> taken_seats() const;
+  std::vector<uint32_t> member_indices() const;
 
   Conditions conditions() const;
   // The members read them again when they are told to.

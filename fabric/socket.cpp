@@ -115,21 +115,21 @@ ssize_t receive_message(int socket, std::span<std::byte> message,
 }
 
 // A full socket is readable already, and a closed one is noticed elsewhere.
-void nudge(int socket) {
+void wake(int socket) {
   const char nothing = 0;
   ::send(socket, &nothing, sizeof(nothing), MSG_NOSIGNAL);
 }
 
-bool absorb_nudges(int socket) {
+bool absorb_wakes(int socket) {
   char nothing = 0;
   iovec sink{&nothing, sizeof(nothing)};
-  std::array<mmsghdr, 16> nudges{};
-  for (mmsghdr& each : nudges) {
+  std::array<mmsghdr, 16> wakes{};
+  for (mmsghdr& each : wakes) {
     each.msg_hdr.msg_iov = &sink;
     each.msg_hdr.msg_iovlen = 1;
   }
-  const int count = ::recvmmsg(socket, nudges.data(), nudges.size(), 0, nullptr);
-  return count < 0 ? errno == EAGAIN : count > 0 && nudges[count - 1].msg_len > 0;
+  const int count = ::recvmmsg(socket, wakes.data(), wakes.size(), 0, nullptr);
+  return count < 0 ? errno == EAGAIN : count > 0 && wakes[count - 1].msg_len > 0;
 }
 
 bool has_hung_up(int socket) {

@@ -30,10 +30,10 @@ void send_message(int socket, std::span<const std::byte> message,
 ssize_t receive_message(int socket, std::span<std::byte> message,
                         std::array<Descriptor, kAttachments>& attachments);
 
-// A nudge says nothing, but makes the other end readable.
-void nudge(int socket);
-// Discards nudges. False once the other side has hung up.
-bool absorb_nudges(int socket);
+// A wake says nothing, but makes the other end readable.
+void wake(int socket);
+// Discards wakes. False once the other side has hung up.
+bool absorb_wakes(int socket);
 bool has_hung_up(int socket);
 
 // In this process's PID namespace; 0 if the other side is not in it.

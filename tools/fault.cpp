@@ -20,31 +20,32 @@ using fabric::control::Order;
 
 // Returns how many objects were affected.
 unsigned give_order(const fabric::Directory& directory, Order order, uint32_t subject = 0) {
-  const Answers answers = ask_all(directory, {.order = order, .subject = subject});
-  if (answers.missing != 0) {
+  const Responses responses = ask_all(directory, {.order = order, .subject = subject});
+  if (responses.missing != 0) {
     fmt::print(stderr, "ndv: {} of the processes did not answer, and will follow when they run\n",
-               answers.missing);
+               responses.missing);
   }
   unsigned affected = 0;
-  for (const Answer& answer : answers.given) {
-    affected += answer.reply.affected;
+  for (const Response& response : responses.given) {
+    affected += response.reply.affected;
   }
   return affected;
 }
 
-void require_port(const Answers& processes, fabric::PortId port) {
-  if (processes.missing == 0 && std::ranges::none_of(processes.given, [&](const Answer& answer) {
-        return port.device < answer.reply.devices && port.number <= answer.reply.ports;
+void require_port(const Responses& processes, fabric::PortId port) {
+  if (processes.missing == 0 &&
+      std::ranges::none_of(processes.given, [&](const Response& response) {
+        return port.device < response.reply.devices && port.number <= response.reply.ports;
       })) {
     throw std::runtime_error(fmt::format("no process of the fabric has port {} of {}", port.number,
                                          fabric::device_name(port.device)));
   }
 }
 
-uint32_t choose_qp(const Answers& processes, const FaultOptions& options) {
+uint32_t choose_qp(const Responses& processes, const FaultOptions& options) {
   std::vector<uint32_t> in_use;
-  for (const Answer& answer : processes.given) {
-    for (const fabric::control::QpRecord& qp : answer.qps) {
+  for (const Response& response : processes.given) {
+    for (const fabric::control::QpRecord& qp : response.qps) {
       if (qp.state != NDV_QPS_RESET && qp.state != NDV_QPS_ERR &&
           options.qp.value_or(qp.number) == qp.number) {
         in_use.push_back(qp.number);
@@ -87,7 +88,7 @@ void inject(const FaultOptions& options) {
     throw std::runtime_error("there is no fabric " + options.fabric);
   }
   const fabric::Directory directory(options.fabric);
-  const Answers processes = ask_all(directory, {.order = Order::kReport});
+  const Responses processes = ask_all(directory, {.order = Order::kReport});
   if (processes.given.empty() && processes.missing == 0) {
     throw std::runtime_error("no process has a device of fabric " + directory.path() + " open");
   }

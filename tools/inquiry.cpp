@@ -38,35 +38,35 @@ bool read_records(const fabric::Descriptor& file, off_t& offset, size_t count,
 }
 
 // Empty if the process has left meanwhile.
-std::optional<Answer> read_answer(const fabric::Descriptor& socket) {
-  Answer answer;
+std::optional<Response> read_response(const fabric::Descriptor& socket) {
+  Response response;
   std::array<fabric::Descriptor, fabric::kAttachments> files;
   off_t offset = 0;
-  if (fabric::receive_message(socket.get(), std::as_writable_bytes(std::span(&answer.reply, 1)),
-                              files) != sizeof(answer.reply) ||
-      !read_records(files[0], offset, answer.reply.qps, answer.qps) ||
-      !read_records(files[0], offset, answer.reply.regions, answer.regions)) {
+  if (fabric::receive_message(socket.get(), std::as_writable_bytes(std::span(&response.reply, 1)),
+                              files) != sizeof(response.reply) ||
+      !read_records(files[0], offset, response.reply.qps, response.qps) ||
+      !read_records(files[0], offset, response.reply.regions, response.regions)) {
     return std::nullopt;
   }
-  return answer;
+  return response;
 }
 
 }  // namespace
 
-Answers ask_all(const fabric::Directory& directory, const fabric::control::Request& request) {
+Responses ask_all(const fabric::Directory& directory, const fabric::control::Request& request) {
   using Clock = std::chrono::steady_clock;
   allow_many_descriptors();
-  Answers answers;
+  Responses responses;
   std::vector<fabric::Descriptor> sockets;
-  for (const uint32_t seat : fabric::Roster(directory).taken_seats()) {
+  for (const uint32_t index : fabric::Roster(directory).member_indices()) {
     try {
       fabric::Descriptor socket =
-          fabric::connect_to(directory.socket_path(fabric::Service::kControl, seat));
+          fabric::connect_to(directory.socket_path(fabric::Service::kControl, index));
       fabric::send_message(socket.get(), std::as_bytes(std::span(&request, 1)), {});
       sockets.push_back(std::move(socket));
     } catch (const std::system_error& error) {
       // Any other has just left, or is still arriving.
-      answers.missing += error.code().value() == EAGAIN ? 1 : 0;
+      responses.missing += error.code().value() == EAGAIN ? 1 : 0;
     }
   }
   const Clock::time_point deadline = Clock::now() + kPatience;
@@ -74,12 +74,12 @@ Answers ask_all(const fabric::Directory& directory, const fabric::control::Reque
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     pollfd reply{socket.get(), POLLIN, 0};
     if (::poll(&reply, 1, std::max<int>(static_cast<int>(left.count()), 0)) != 1) {
-      ++answers.missing;
-    } else if (auto answer = read_answer(socket)) {
-      answers.given.push_back(std::move(*answer));
+      ++responses.missing;
+    } else if (auto response = read_response(socket)) {
+      responses.given.push_back(std::move(*response));
     }
   }
-  return answers;
+  return responses;
 }
 
 }  // namespace ndv::tools

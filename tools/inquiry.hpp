@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Sends one request to every process of a fabric, and collects the answers.
+// Sends one request to every process of a fabric, and collects the responses.
 #pragma once
 
 #include <vector>
@@ -8,18 +8,18 @@
 
 namespace ndv::tools {
 
-struct Answer {
+struct Response {
   fabric::control::Reply reply;
   std::vector<fabric::control::QpRecord> qps;
   std::vector<fabric::control::RegionRecord> regions;
 };
 
-struct Answers {
-  std::vector<Answer> given;
+struct Responses {
+  std::vector<Response> given;
   // These processes are stopped or very busy. They act on the request when they run again.
   unsigned missing = 0;
 };
 
-Answers ask_all(const fabric::Directory& directory, const fabric::control::Request& request);
+Responses ask_all(const fabric::Directory& directory, const fabric::control::Request& request);
 
 }  // namespace ndv::tools

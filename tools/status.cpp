@@ -85,19 +85,19 @@ Json process_json(const char* host, int pid, const std::string& command) {
           {"counters", Json()}};
 }
 
-Json embedded_process(const Answer& answer) {
-  Json process = process_json("embedded", answer.reply.pid, text_in(answer.reply.command));
-  for (const fabric::control::QpRecord& qp : answer.qps) {
+Json embedded_process(const Response& response) {
+  Json process = process_json("embedded", response.reply.pid, text_in(response.reply.command));
+  for (const fabric::control::QpRecord& qp : response.qps) {
     process["qps"].push_back(qp_json(fabric::device_name(qp.device), qp));
   }
-  for (const fabric::control::RegionRecord& region : answer.regions) {
+  for (const fabric::control::RegionRecord& region : response.regions) {
     process["regions"].push_back({{"device", fabric::device_name(region.device)},
                                   {"key", region.key},
                                   {"address", region.address},
                                   {"length", region.length},
                                   {"access", access_json(region.access)}});
   }
-  process["counters"] = counters_json(answer.reply.counters);
+  process["counters"] = counters_json(response.reply.counters);
   return process;
 }
 
@@ -125,16 +125,16 @@ void add_embedded_devices(const fabric::control::Reply& reply, Json& devices) {
 }
 
 void add_fabric(const fabric::Directory& directory, Json& status) {
-  const Answers answers = ask_all(directory, {.order = fabric::control::Order::kReport});
+  const Responses responses = ask_all(directory, {.order = fabric::control::Order::kReport});
   const fabric::Conditions conditions = fabric::Roster(directory).conditions();
   fabric::Counters sums = fabric::add_to_totals(directory);
-  for (const Answer& answer : answers.given) {
-    add_embedded_devices(answer.reply, status["devices"]);
+  for (const Response& response : responses.given) {
+    add_embedded_devices(response.reply, status["devices"]);
     status["processes"].push_back(embedded_process(answer));
-    std::ranges::transform(sums, answer.reply.counters, sums.begin(), std::plus());
+    std::ranges::transform(sums, response.reply.counters, sums.begin(), std::plus());
   }
   status["fabric"] = {{"path", directory.path()},
-                      {"silent_processes", answers.missing},
+                      {"silent_processes", responses.missing},
                       {"drop_percent", conditions.drops_per_million / 10'000.0},
                       {"delay_microseconds", conditions.delay_nanoseconds / 1000},
                       {"counters", counters_json(sums)}};

@@ -11,7 +11,7 @@ namespace {
 
 using uverbs::require;
 
-// Linux's values: about 4 s for an answer, and 66 s more once the other side has asked for time.
+// Linux's values: about 4 s for a response, and 66 s more once the other side has asked for time.
 constexpr uint8_t kResponseTimeout = 20;
 constexpr uint8_t kServiceTimeout = 24;
 constexpr uint8_t kMaxRetries = 15;
@@ -61,7 +61,7 @@ void Connection::accept(const Offer& offer, Bytes private_data) {
   if (state_ == State::kSidrReqReceived) {
     return send_sidr_rep(SidrStatus::kSuccess, offer, private_data);
   }
-  require(state_ == State::kReqReceived, EINVAL, "no request awaits an answer");
+  require(state_ == State::kReqReceived, EINVAL, "no request awaits a response");
   Message rep = compose(Kind::kRep, private_data);
   rep.guid = exchange_.settings().guid;
   rep.ack_delay = exchange_.settings().ack_delay;
@@ -74,7 +74,7 @@ void Connection::accept(const Offer& offer, Bytes private_data) {
 }
 
 void Connection::confirm() {
-  require(state_ == State::kRepReceived, EINVAL, "no reply awaits an answer");
+  require(state_ == State::kRepReceived, EINVAL, "no reply awaits a response");
   enter(State::kEstablished);
   send(compose(Kind::kRtu));
 }
@@ -272,12 +272,12 @@ void Connection::expire() {
     report(EventType::kTimewaitExit);
   } else if (std::exchange(lacks_listener_, false) && state_ == State::kReqSent) {
     exchange_.start_timer(*this, patience_);
-    route_ = exchange_.environment_.reroute(route_, decode(unanswered_).value_or(Message()));
-    exchange_.send(*this, unanswered_);
+    route_ = exchange_.environment_.reroute(route_, decode(awaiting_response_).value_or(Message()));
+    exchange_.send(*this, awaiting_response_);
   } else if (retries_left_ > 0) {
     --retries_left_;
     exchange_.start_timer(*this, patience_);
-    exchange_.send(*this, unanswered_);
+    exchange_.send(*this, awaiting_response_);
   } else if (state_ == State::kDreqSent) {
     enter(State::kTimewait);
     report(EventType::kDisconnected, -ETIMEDOUT);
@@ -343,11 +343,11 @@ void Connection::send_sidr_rep(SidrStatus status, const Offer& offer, Bytes priv
 
 void Connection::send_and_await(const Message& message, State state) {
   enter(state);
-  unanswered_ = encode(message);
+  awaiting_response_ = encode(message);
   patience_ = response_time_;
   retries_left_ = max_retries_;
   exchange_.start_timer(*this, patience_);
-  exchange_.send(*this, unanswered_);
+  exchange_.send(*this, awaiting_response_);
 }
 
 void Connection::enter(State state) {

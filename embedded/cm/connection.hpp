@@ -5,8 +5,8 @@
 //   passive:  Idle -> ReqReceived -> RepSent -> Established
 //   either:   Established -> DreqSent or DreqReceived -> Timewait -> Idle
 //
-// A state named ...Sent repeats its message until it is answered or the retries run out, and it and
-// Timewait are the only states with a timer. A message that the state does not expect changes
+// A state named ...Sent repeats its message until a response comes or the retries run out, and it
+// and Timewait are the only states with a timer. A message that the state does not expect changes
 // nothing. Bad calls are thrown as uverbs::Refusal.
 #pragma once
 
@@ -101,9 +101,9 @@ class Connection {
 
   // `request` is a REQ or SIDR_REQ with its service id, private data, offer, transport and path.
   void connect(Message request);
-  // Answers a REQ or a SIDR_REQ.
+  // Responds to a REQ or a SIDR_REQ.
   void accept(const Offer& offer, Bytes private_data);
-  // Answers a REP.
+  // Responds to a REP.
   void confirm();
   bool can_reject() const;
   void reject(Reason reason, Bytes private_data);
@@ -140,7 +140,7 @@ class Connection {
 
   Exchange& exchange_;
   const uint32_t id_;
-  Route route_;  // constant once the other end has answered
+  Route route_;  // constant once the other end has responded
   Observer* observer_ = nullptr;
   State state_ = State::kIdle;
   bool reported_disconnection_ = false;
@@ -153,8 +153,8 @@ class Connection {
 
   Clock::duration response_time_{};
   uint8_t max_retries_ = 0;
-  // The message that awaits an answer.
-  Mad unanswered_{};
+  // The message that awaits a response.
+  Mad awaiting_response_{};
   Clock::duration patience_{};
   uint8_t retries_left_ = 0;
   Clock::duration waited_for_listener_{};

@@ -7,13 +7,13 @@
 namespace ndv::cm {
 namespace {
 
-using udp::kSeatShift;
+using udp::kMemberShift;
 
-constexpr uint32_t kSerials = (1U << kSeatShift) - 1;  // zero is left out
+constexpr uint32_t kSerials = (1U << kMemberShift) - 1;  // zero is left out
 constexpr uint32_t kPsnMask = 0xffffff;
 constexpr uint16_t kFullMember = 0x8000;
 
-Message answer_of_kind(Kind kind, const Message& message) {
+Message response_of_kind(Kind kind, const Message& message) {
   return {.kind = kind,
           .transaction = message.transaction,
           .local_id = message.remote_id,
@@ -21,7 +21,7 @@ Message answer_of_kind(Kind kind, const Message& message) {
 }
 
 Message rejection_of(const Message& message, Reason reason) {
-  Message rej = answer_of_kind(Kind::kRej, message);
+  Message rej = response_of_kind(Kind::kRej, message);
   rej.subject = message.kind == Kind::kReq ? Subject::kReq : Subject::kRep;
   rej.reason = reason;
   return rej;
@@ -43,15 +43,15 @@ void erase_from(Index& index, const typename Index::key_type& key, const Connect
 
 }  // namespace
 
-std::optional<Message> answer_to_stray(const Message& message) {
+std::optional<Message> response_to_stray(const Message& message) {
   if (message.kind == Kind::kReq) {
     return rejection_of(message, Reason::kInvalidServiceId);
   }
   if (message.kind == Kind::kDreq) {
-    return answer_of_kind(Kind::kDrep, message);
+    return response_of_kind(Kind::kDrep, message);
   }
   if (message.kind == Kind::kSidrReq) {
-    Message reply = answer_of_kind(Kind::kSidrRep, message);
+    Message reply = response_of_kind(Kind::kSidrRep, message);
     reply.service_id = message.service_id;
     reply.status = SidrStatus::kUnsupported;
     return reply;
@@ -70,7 +70,7 @@ Connection& Exchange::open(const Route& route) {
   uverbs::require(connections_.size() < kSerials, ENOMEM, "there are too many connections");
   for (;;) {
     last_serial_ = last_serial_ % kSerials + 1;
-    const uint32_t id = settings_.seat << kSeatShift | last_serial_;
+    const uint32_t id = settings_.member_index << kMemberShift | last_serial_;
     const auto [place, added] =
         connections_.try_emplace(id, *this, id, route, random_() & kPsnMask);
     if (added) {
@@ -96,7 +96,7 @@ void Exchange::receive(const Route& route, Bytes mad) {
   Connection* connection = addressee(route, *message);
   if (connection == nullptr) {
     return message->is_request() ? receive_request(route, *message)
-                                 : answer(route, answer_to_stray(*message));
+                                 : respond(route, response_to_stray(*message));
   }
   const bool first_reply =
       message->kind == Kind::kRep && connection->state() == Connection::State::kReqSent;
@@ -152,7 +152,7 @@ Connection* Exchange::addressee(const Route& route, const Message& message) {
 void Exchange::receive_request(const Route& route, const Message& request) {
   if (request.kind == Kind::kReq) {
     if (const auto fault = fault_in(route, request)) {
-      return answer(route, rejection_of(request, *fault));
+      return respond(route, rejection_of(request, *fault));
     }
     if (refuse_if_stale(route, request)) {
       return;
@@ -171,7 +171,7 @@ void Exchange::receive_request(const Route& route, const Message& request) {
       return;
     case Admission::kNoListener:
       discard(connection);
-      return answer(route, answer_to_stray(request));
+      return respond(route, response_to_stray(request));
     case Admission::kBacklogFull:
       // Silence makes the requester try again.
       return discard(connection);
@@ -201,12 +201,12 @@ bool Exchange::refuse_if_stale(const Route& route, const Message& message) {
   if (stale == nullptr) {
     return false;
   }
-  answer(route, rejection_of(message, Reason::kStaleConnection));
+  respond(route, rejection_of(message, Reason::kStaleConnection));
   stale->disconnect();
   return true;
 }
 
-void Exchange::answer(const Route& route, const std::optional<Message>& message) {
+void Exchange::respond(const Route& route, const std::optional<Message>& message) {
   if (message) {
     environment_.send(route, 0, encode(*message));
   }

@@ -15,7 +15,7 @@
 namespace ndv::cm {
 
 // What to say to a message that is for no listener or connection.
-std::optional<Message> answer_to_stray(const Message& message);
+std::optional<Message> response_to_stray(const Message& message);
 
 class Exchange {
  public:
@@ -39,7 +39,7 @@ class Exchange {
   };
 
   struct Settings {
-    uint32_t seat;
+    uint32_t member_index;
     uint64_t guid;  // also seeds the ids and sequence numbers
     uint8_t ack_delay;
   };
@@ -72,7 +72,7 @@ class Exchange {
   void receive_request(const Route& route, const Message& request);
   std::optional<Reason> fault_in(const Route& route, const Message& req) const;
   bool refuse_if_stale(const Route& route, const Message& message);
-  void answer(const Route& route, const std::optional<Message>& message);
+  void respond(const Route& route, const std::optional<Message>& message);
   void discard(Connection& connection);
 
   uint64_t new_transaction() { return random_(); }

@@ -221,7 +221,7 @@ void Id::connect(const rdma_ucm_conn_param& param, const rdma_ucm_ece& ece) {
   connection_->connect(request);
 }
 
-// librdmacm also calls this, without parameters, to answer a reply.
+// librdmacm also calls this, without parameters, to respond to a reply.
 void Id::accept(const rdma_ucm_conn_param& param, const rdma_ucm_ece& ece, uint64_t user) {
   if (param.valid == 0) {
     connection().confirm();

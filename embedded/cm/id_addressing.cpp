@@ -208,7 +208,7 @@ ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
 }
 
 rdma_ucm_query_route_resp Id::route() const {
-  // librdmacm would take an answer without a device for a request that it can hand on.
+  // librdmacm would take a response without a device for a request that it can hand on.
   require(state_ != State::kRemoved, ENXIO, "the id's device has been removed");
   rdma_ucm_query_route_resp response{};
   source_.store(&response.src_addr);

@@ -14,10 +14,10 @@ constexpr size_t kMaxUnsent = 65536;
 constexpr int kLettersPerTurn = 64;
 constexpr PeerId kListener = kWire;  // no peer has this id
 
-// Empty if nobody has the seat.
-fabric::Descriptor connect_to_seat(const fabric::Directory& directory, uint32_t seat) {
+// Empty if nobody has the member index.
+fabric::Descriptor connect_to_member(const fabric::Directory& directory, uint32_t index) {
   try {
-    return fabric::connect_to(directory.socket_path(fabric::Service::kConnections, seat));
+    return fabric::connect_to(directory.socket_path(fabric::Service::kConnections, index));
   } catch (const std::system_error& error) {
     if (error.code().value() != ENOENT && error.code().value() != ECONNREFUSED) {
       throw;
@@ -33,8 +33,8 @@ bool try_send(const fabric::Descriptor& socket, const Letter& letter) {
 
 }  // namespace
 
-bool hand_over(const fabric::Directory& directory, uint32_t seat, const Letter& letter) {
-  const fabric::Descriptor socket = connect_to_seat(directory, seat);
+bool hand_over(const fabric::Directory& directory, uint32_t index, const Letter& letter) {
+  const fabric::Descriptor socket = connect_to_member(directory, index);
   return socket && try_send(socket, letter);
 }
 
@@ -55,7 +55,7 @@ void Mailbox::serve(Recipient& recipient) {
       visitor = true;
       continue;
     }
-    Peer& peer = peers_.at(id);
+    Correspondent& peer = peers_.at(id);
     if ((event.events & EPOLLOUT) != 0) {
       flush(id, peer);
     }
@@ -70,17 +70,17 @@ void Mailbox::serve(Recipient& recipient) {
   }
 }
 
-std::optional<PeerId> Mailbox::peer_at(uint32_t seat) {
-  const auto known = by_seat_.find(seat);
-  if (known != by_seat_.end() && !fabric::has_hung_up(peers_.at(known->second).socket.get())) {
+std::optional<PeerId> Mailbox::peer_at(uint32_t index) {
+  const auto known = by_index_.find(index);
+  if (known != by_index_.end() && !fabric::has_hung_up(peers_.at(known->second).socket.get())) {
     return known->second;
   }
-  fabric::Descriptor socket = connect_to_seat(directory_, seat);
+  fabric::Descriptor socket = connect_to_member(directory_, index);
   if (!socket) {
     return std::nullopt;
   }
   const PeerId id = add_peer(std::move(socket));
-  by_seat_[seat] = id;
+  by_index_[index] = id;
   return id;
 }
 
@@ -89,7 +89,7 @@ void Mailbox::send(const Route& route, const Mad& mad) {
   if (found == peers_.end()) {
     return;
   }
-  Peer& peer = found->second;
+  Correspondent& peer = found->second;
   const Letter letter{route.local, route.remote, 0, mad};
   if (peer.unsent.empty()) {
     if (try_send(peer.socket, letter)) {
@@ -114,7 +114,7 @@ void Mailbox::watch(int operation, int fd, PeerId id, uint32_t events) const {
   fabric::check(::epoll_ctl(epoll_.get(), operation, fd, &event), "cannot watch a socket");
 }
 
-void Mailbox::flush(PeerId id, Peer& peer) {
+void Mailbox::flush(PeerId id, Correspondent& peer) {
   while (!peer.unsent.empty() && try_send(peer.socket, peer.unsent.front())) {
     peer.unsent.pop_front();
   }
@@ -124,7 +124,7 @@ void Mailbox::flush(PeerId id, Peer& peer) {
 }
 
 // False once the peer has gone and nothing is left to read.
-bool Mailbox::collect(PeerId id, const Peer& peer, Recipient& recipient) {
+bool Mailbox::collect(PeerId id, const Correspondent& peer, Recipient& recipient) {
   for (int i = 0; i < kLettersPerTurn; ++i) {
     Letter letter{};
     const ssize_t size = ::recv(peer.socket.get(), &letter, sizeof(letter), MSG_TRUNC);
@@ -143,7 +143,7 @@ bool Mailbox::collect(PeerId id, const Peer& peer, Recipient& recipient) {
 void Mailbox::remove_peer(PeerId id) {
   watch(EPOLL_CTL_DEL, peers_.at(id).socket.get(), id, 0);
   peers_.erase(id);
-  std::erase_if(by_seat_, [id](const auto& entry) { return entry.second == id; });
+  std::erase_if(by_index_, [id](const auto& entry) { return entry.second == id; });
 }
 
 }  // namespace ndv::cm

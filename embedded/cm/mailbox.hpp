@@ -18,8 +18,8 @@ struct Letter {
   Mad mad;
 };
 
-// Delivers one letter without a mailbox. False if nobody has the seat.
-bool hand_over(const fabric::Directory& directory, uint32_t seat, const Letter& letter);
+// Delivers one letter without a mailbox. False if nobody has the member index.
+bool hand_over(const fabric::Directory& directory, uint32_t index, const Letter& letter);
 
 class Mailbox {
  public:
@@ -40,28 +40,28 @@ class Mailbox {
   int fd() const { return epoll_.get(); }
   void serve(Recipient& recipient);
 
-  // Whoever has the seat now, which may be this process.
-  std::optional<PeerId> peer_at(uint32_t seat);
+  // Whoever has the member index now, which may be this process.
+  std::optional<PeerId> peer_at(uint32_t index);
   void send(const Route& route, const Mad& mad);
 
  private:
-  struct Peer {
+  struct Correspondent {
     fabric::Descriptor socket;
     std::deque<Letter> unsent;
   };
 
   PeerId add_peer(fabric::Descriptor socket);
   void watch(int operation, int fd, PeerId id, uint32_t events) const;
-  void flush(PeerId id, Peer& peer);
-  static bool collect(PeerId id, const Peer& peer, Recipient& recipient);
+  void flush(PeerId id, Correspondent& peer);
+  static bool collect(PeerId id, const Correspondent& peer, Recipient& recipient);
   void remove_peer(PeerId id);
 
   const fabric::Directory& directory_;
   fabric::Descriptor epoll_;
   fabric::Descriptor listener_;
   PeerId last_peer_ = kWire;
-  std::map<PeerId, Peer> peers_;
-  std::map<uint32_t, PeerId> by_seat_;
+  std::map<PeerId, Correspondent> peers_;
+  std::map<uint32_t, PeerId> by_index_;
 };
 
 }  // namespace ndv::cm

@@ -54,9 +54,9 @@ void Manager::after_fork_in_child() {
 
 // A kernel says goodbye for a process that exits. Within the fabric the closed socket does.
 Manager::Manager()
-    : ports_(host_->device().membership().directory(), seat()),
+    : ports_(host_->device().membership().directory(), member_index()),
       mailbox_(host_->device().membership()),
-      exchange_(*this, {seat(), host_->device().membership().self().id, kAckDelay}),
+      exchange_(*this, {member_index(), host_->device().membership().self().id, kAckDelay}),
       alarm_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
   const auto locked = [this](auto task) {
     return [this, task] {
@@ -156,9 +156,9 @@ bool Manager::is_on_wire(const Address& address) const {
 Route Manager::route_to(uint16_t port_space, const Address& source, const Address& destination) {
   Route route{kWire, source.gid, destination.gid};
   if (!is_on_wire(destination)) {
-    const auto listener = ports_.seat_of_other_listener(port_space, destination);
+    const auto listener = ports_.index_of_other_listener(port_space, destination);
     auto peer = listener ? mailbox_.peer_at(*listener) : std::nullopt;
-    peer = peer ? peer : mailbox_.peer_at(seat());
+    peer = peer ? peer : mailbox_.peer_at(member_index());
     require(peer.has_value(), ENETDOWN, "the fabric's directory has been deleted");
     route.peer = *peer;
   }
@@ -248,19 +248,19 @@ bool Manager::pass_on(const Letter& letter) {
   if (!message) {
     return false;
   }
-  std::optional<uint32_t> owner = message->remote_id >> udp::kSeatShift;
+  std::optional<uint32_t> owner = message->remote_id >> udp::kMemberShift;
   if (message->is_request()) {
     const auto header = read_ip_header(*message);
-    owner = header ? ports_.seat_of_other_listener(header->port_space, header->destination)
+    owner = header ? ports_.index_of_other_listener(header->port_space, header->destination)
                    : std::nullopt;
   } else if (message->kind == Kind::kRej && message->remote_id == 0) {
     // A requester that gives up early cannot say which process has its request.
-    for (const uint32_t other : fabric::Roster(directory).taken_seats()) {
-      static_cast<void>(other != seat() && hand_over(directory, other, letter));
+    for (const uint32_t other : fabric::Roster(directory).member_indices()) {
+      static_cast<void>(other != member_index() && hand_over(directory, other, letter));
     }
     return false;
   }
-  return owner && *owner != seat() && hand_over(directory, *owner, letter);
+  return owner && *owner != member_index() && hand_over(directory, *owner, letter);
 }
 
 }  // namespace ndv::cm

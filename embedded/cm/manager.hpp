@@ -71,7 +71,7 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   void lose_peer(PeerId peer) override;
   unsigned remove(unsigned device) override;
 
-  uint32_t seat() const { return host_->device().membership().self().seat; }
+  uint32_t member_index() const { return host_->device().membership().self().index; }
   udp::MadPort* wire() const { return host_->device().mad_port(); }
   void receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept;
   bool pass_on(const Letter& letter);

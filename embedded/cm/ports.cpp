@@ -26,9 +26,9 @@ constexpr uint16_t kEphemeralPorts = 60999 - kFirstEphemeralPort + 1;
 // to. No two kinds of binding start at the same byte.
 constexpr int64_t kFamilyBytes = int64_t{1} << 28;
 constexpr int64_t kPortBytes = 2 * kFamilyBytes + 1;
-// Here a listener locks one byte, whose offset gives the start of its binding and its seat.
+// Here a listener locks one byte, whose offset gives the start of its binding and its member index.
 constexpr int64_t kListeners = int64_t{1} << 60;
-constexpr int64_t kSeats = fabric::kMaxMembers;
+constexpr int64_t kIndices = fabric::kMaxMembers;
 
 constexpr const char* kCannotLock = "cannot lock the fabric's ports";
 
@@ -102,15 +102,15 @@ std::optional<Ports::Owner> Ports::own_listener(uint16_t port_space, const Addre
   return std::nullopt;
 }
 
-std::optional<uint32_t> Ports::seat_of_other_listener(uint16_t port_space,
-                                                      const Address& address) const {
+std::optional<uint32_t> Ports::index_of_other_listener(uint16_t port_space,
+                                                       const Address& address) const {
   Address wildcard = Address::wildcard(address.family);
   wildcard.port = address.port;
   for (const Range& range : {range_of({port_space, address}), range_of({port_space, wildcard}),
                              whole_port(port_space, address.port)}) {
-    const Range seats = seats_at(range);
-    if (const auto mark = other_lock(F_WRLCK, seats)) {
-      return mark->first - seats.first;
+    const Range indices = listeners_at(range);
+    if (const auto mark = other_lock(F_WRLCK, indices)) {
+      return mark->first - indices.first;
     }
   }
   return std::nullopt;
@@ -134,9 +134,9 @@ Ports::Range Ports::whole_port(uint16_t port_space, uint16_t port) {
   return {first, first + kPortBytes};
 }
 
-Ports::Range Ports::seats_at(const Range& range) {
-  const int64_t first = kListeners + range.first * kSeats;
-  return {first, first + kSeats};
+Ports::Range Ports::listeners_at(const Range& range) {
+  const int64_t first = kListeners + range.first * kIndices;
+  return {first, first + kIndices};
 }
 
 // A chosen port is one that nobody uses, even if both would allow reuse.
@@ -209,7 +209,7 @@ void Ports::unlock_unclaimed(Range range, const std::vector<Claim>& claims) noex
 }
 
 Ports::Range Ports::listener_mark(const Range& range) const {
-  const int64_t byte = seats_at(range).first + seat_;
+  const int64_t byte = listeners_at(range).first + member_index_;
   return {byte, byte + 1};
 }
 

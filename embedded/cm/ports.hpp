@@ -31,8 +31,8 @@ class Ports {
   // Any number that tells this object's bindings apart.
   using Owner = uint32_t;
 
-  Ports(const fabric::Directory& directory, uint32_t seat)
-      : file_(directory.open("ports")), seat_(seat) {}
+  Ports(const fabric::Directory& directory, uint32_t member_index)
+      : file_(directory.open("ports")), member_index_(member_index) {}
 
   // Chooses a port if the binding has none. A second call changes the terms of the first.
   void bind(Owner owner, Binding& binding);
@@ -41,7 +41,8 @@ class Ports {
   void release(Owner owner, const Binding& binding) noexcept;
 
   std::optional<Owner> own_listener(uint16_t port_space, const Address& address) const;
-  std::optional<uint32_t> seat_of_other_listener(uint16_t port_space, const Address& address) const;
+  std::optional<uint32_t> index_of_other_listener(uint16_t port_space,
+                                                  const Address& address) const;
 
  private:
   struct Range {
@@ -60,7 +61,7 @@ class Ports {
 
   static Range range_of(const Binding& binding);
   static Range whole_port(uint16_t port_space, uint16_t port);
-  static Range seats_at(const Range& range);
+  static Range listeners_at(const Range& range);
 
   void choose_port(Owner owner, Binding& binding);
   void allow_reuse(Owner owner, const Binding& binding);
@@ -72,7 +73,7 @@ class Ports {
   std::optional<Range> other_lock(short type, const Range& range) const;
 
   fabric::Descriptor file_;
-  const uint32_t seat_;
+  const uint32_t member_index_;
   // By the start of the port, and then in order. The kernel merges one file's locks, so it cannot
   // tell these apart.
   std::map<int64_t, std::vector<Claim>> claims_;

@@ -12,12 +12,12 @@ namespace ndv::host {
 
 class Faults {
  public:
-  // The random choices start afresh, from the seed and this process's seat.
-  void set(const fabric::Conditions& conditions, u32 seat) {
+  // The random choices start afresh, from the seed and this process's member index.
+  void set(const fabric::Conditions& conditions, u32 member_index) {
     const std::lock_guard guard(lock_);
     conditions_ = conditions;
     std::seed_seq seed{static_cast<u32>(conditions.seed), static_cast<u32>(conditions.seed >> 32),
-                       seat};
+                       member_index};
     random_.seed(seed);
   }
 

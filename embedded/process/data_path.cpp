@@ -238,7 +238,7 @@ udp::MadPort* Device::mad_port() const {
 }
 
 void Device::set_conditions(const fabric::Conditions& conditions) {
-  host_->faults.set(conditions, host_->membership.self().seat);
+  host_->faults.set(conditions, host_->membership.self().index);
   ndv_device_set_tap(engine(), conditions.has_fault() || host_->capture ? &Host::kTap : nullptr);
 }
 

@@ -165,7 +165,7 @@ void PeerLink::notify() {
 ndv_cold void PeerLink::nudge() {
   if (outgoing_) {
     const Uncancellable uncancellable;
-    fabric::nudge(outgoing_.get());
+    fabric::wake(outgoing_.get());
   }
 }
 

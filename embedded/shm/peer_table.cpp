@@ -20,7 +20,7 @@ void check_greeting(const Greeting& greeting, size_t length, const fabric::Membe
                              std::to_string(greeting.version) + "; this is " +
                              std::to_string(fabric::kVersion) + ")");
   }
-  if (length != sizeof(greeting) || greeting.from.seat >= fabric::kMaxMembers) {
+  if (length != sizeof(greeting) || greeting.from.index >= fabric::kMaxMembers) {
     fabric::fail(EPROTO, "refusing a malformed greeting");
   }
   if (greeting.to != self.id) {
@@ -197,7 +197,7 @@ void PeerTable::handle(int fd) {
     return;
   }
   Line& line = *found;
-  if (!fabric::absorb_nudges(fd)) {
+  if (!fabric::absorb_wakes(fd)) {
     // The greeting of a peer that has gone may still wait, with its last frames.
     admit_callers();
     close_line(line);

@@ -26,8 +26,8 @@ struct Greeting {
 
 // The first few members get large rings between them, so that a crowd stays small in memory.
 inline u32 bulk_size_between(const fabric::Member& one, const fabric::Member& other) {
-  constexpr u32 kRoomySeats = 8;
-  return one.seat < kRoomySeats && other.seat < kRoomySeats ? kLargeBulk : kSmallBulk;
+  constexpr u32 kRoomyMembers = 8;
+  return one.index < kRoomyMembers && other.index < kRoomyMembers ? kLargeBulk : kSmallBulk;
 }
 
 class PeerTable {

@@ -16,8 +16,8 @@ using Mad = std::span<const u8, kMadSize>;
 inline constexpr u32 kManagementQp = 1;
 inline constexpr u32 kManagementQkey = 0x80010000;
 
-// The high bits of a communication id are the seat of its process.
-inline constexpr unsigned kSeatShift = 20;
+// The high bits of a communication id are the member index of its process.
+inline constexpr unsigned kMemberShift = 20;
 
 inline ndv_frame frame_of_mad(const ndv_path& path, Mad mad, ndv_span& span) {
   span = {nullptr, reinterpret_cast<uintptr_t>(mad.data()), kMadSize, 0};

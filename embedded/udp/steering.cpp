@@ -62,8 +62,8 @@ constexpr std::array<sock_filter, 21> kFindKey{{
     {kLoadWord, 0, 0, kSidrRequestId},
     {kSkip, 0, 0, 1},
     {kLoadWord, 0, 0, kRemoteId},
-    {kShiftRight, 0, 0, kSeatShift},
-    {kOr, 0, 0, Steering::kSeat},
+    {kShiftRight, 0, 0, kMemberShift},
+    {kOr, 0, 0, Steering::kMember},
 }};
 
 // Any address of the netdev leads to the group, without leaving the machine.
@@ -146,7 +146,7 @@ void Steering::publish() {
   Record own{self.id, position_, 0, {}};
   own.count = std::min(keys_.size(), own.keys.size());
   std::copy_n(keys_.begin(), own.count, own.keys.begin());
-  fabric::check(::pwrite(file_.get(), &own, sizeof(own), self.seat * off_t{sizeof(own)}),
+  fabric::check(::pwrite(file_.get(), &own, sizeof(own), self.index * off_t{sizeof(own)}),
                 "cannot write the fabric's steering");
   for (std::vector<Record> used, records = read_records(); records != used;
        records = read_records()) {
@@ -170,7 +170,7 @@ std::vector<Steering::Record> Steering::read_records() const {
   for (const fabric::Member& member : members) {
     Record record{};
     fabric::check(
-        ::pread(file_.get(), &record, sizeof(record), member.seat * off_t{sizeof(record)}),
+        ::pread(file_.get(), &record, sizeof(record), member.index * off_t{sizeof(record)}),
         "cannot read the fabric's steering");
     if (record.member == member.id && record.count <= record.keys.size()) {
       records.push_back(record);
@@ -188,7 +188,7 @@ std::vector<sock_filter> Steering::program_for(const std::vector<Record>& record
     for (const u32 key :
          std::span(record.keys).first(record.position != kUnknown ? record.count : 0)) {
       positions.emplace(key, record.position);
-      manager = (key & kSeat) != 0 && manager == kUnknown ? record.position : manager;
+      manager = (key & kMember) != 0 && manager == kUnknown ? record.position : manager;
     }
   }
   std::vector<sock_filter> program(kFindKey.begin(), kFindKey.end());
@@ -198,7 +198,7 @@ std::vector<sock_filter> Steering::program_for(const std::vector<Record>& record
       program.push_back({kReturn, 0, 0, position});
     }
   }
-  program.push_back({BPF_JMP | BPF_JSET | BPF_K, 0, 1, kSeat | kPort});
+  program.push_back({BPF_JMP | BPF_JSET | BPF_K, 0, 1, kMember | kPort});
   program.push_back({kReturn, 0, 0, manager});
   program.push_back({kReturn, 0, 0, position_});
   return program;

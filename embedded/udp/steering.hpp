@@ -24,7 +24,7 @@ namespace ndv::udp {
 class Steering {
  public:
   // A packet has one key: what it is for.
-  enum Kind : u32 { kBlock = 0, kSeat = 1 << 16, kPort = 2 << 16 };
+  enum Kind : u32 { kBlock = 0, kMember = 1 << 16, kPort = 2 << 16 };
 
   // Makes this process known to the others that use the netdev, before it binds the port.
   Steering(fabric::Membership& membership, Netdev netdev);

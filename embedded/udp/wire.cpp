@@ -191,7 +191,7 @@ void Wire::send_mad(const ndv_path& path, Mad mad) noexcept {
 }
 
 void Wire::set_mad_handler(Handler handler) {
-  attract(Steering::kSeat | membership_.self().seat, handler != nullptr);
+  attract(Steering::kMember | membership_.self().index, handler != nullptr);
   const std::lock_guard guard(reading_);
   mad_handler_ = std::move(handler);
 }

@@ -66,7 +66,7 @@ TEST_CASE_METHOD(PrivateFabric, "killed members leave no claim, and the next rem
   std::ranges::for_each(peers, &Peer::kill);
   {
     Membership next(directory);
-    CHECK(next.self().seat == 0);
+    CHECK(next.self().index == 0);
     CHECK(!next.other_owner(block));
     CHECK(next.indices_in(kGroup).none());
     CHECK(next.claim_block() == block + 1);

@@ -112,8 +112,8 @@ TEST_CASE_METHOD(WithPuppet, "a bad greeting is refused, and its frames with it"
   SECTION("for a former member") {
     ++puppet.greeting.to;
   }
-  SECTION("from no seat") {
-    puppet.greeting.from.seat = fabric::kMaxMembers;
+  SECTION("from no index") {
+    puppet.greeting.from.index = fabric::kMaxMembers;
   }
   qp.receive(sink);
   puppet.send(false);

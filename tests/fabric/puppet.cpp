@@ -60,7 +60,7 @@ void Puppet::send(bool politely) {
 }
 
 void Puppet::nudge() const {
-  fabric::nudge(outgoing_.get());
+  fabric::wake(outgoing_.get());
 }
 
 unsigned Puppet::take_frames() {
