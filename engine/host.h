@@ -17,9 +17,11 @@
  *   ndv_mutex_t      may sleep
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
  *   ndv_allow_preemption    called between frames, with no lock held; ndv_yield, in a rare wait
+ *   ndv_copy_from_link      as memcpy, for bytes that another processor may just have written
  *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random, ndv_crc32 (as in zlib)
  *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
  *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first;
+ *     ndv_memory_is_flat says that all of it lies in one run, is there, and needs no unmap;
  *     ndv_memory_is_revoked says whether any of a range has been taken away
  *
  * Services come through struct ndv_host_ops. An "owner" is the pointer that the host gave when it
@@ -72,7 +74,7 @@ struct ndv_pin {
 /* QP numbers are claimed in aligned blocks of this many. */
 #define NDV_QPN_BLOCK 1024U
 
-/* A region, as another process needs to know it to reach it without the responder. */
+/* What a region allows. */
 struct ndv_region_view {
 	u32 key;
 	u32 pd;
@@ -82,25 +84,52 @@ struct ndv_region_view {
 	const struct ndv_memory *memory;
 };
 
-/* Likewise an RC QP. It grants access only once it has accepted a request from its peer. */
+struct ndv_link;
+
+/* What an RC QP allows its peer. */
 struct ndv_qp_view {
 	u32 qpn;
 	u32 peer_qpn;
 	u32 pd;
-	u32 access;
+	u32 access; /* none in a state in which it takes no request */
+	u32 mtu_shift;
+	const struct ndv_link *link;
+};
+
+/* What keeps a responder from simply taking the next request. */
+enum ndv_sequence_flag {
+	NDV_SEQUENCE_FRESH = 1 << 0, /* the first request will raise an event */
+	NDV_SEQUENCE_IN_MESSAGE = 1 << 1,
+	NDV_SEQUENCE_NAK_SENT = 1 << 2, /* what lies beyond the expected PSN is dropped in silence */
+};
+
+struct ndv_sequence {
+	u32 psn; /* the one expected, in 24 bits */
+	u16 flags;
+	u16 resets;
+};
+
+/* How far a responder has come. Any value is safe. */
+struct ndv_responder_record {
+	struct ndv_sequence sequence;
+	u64 requests;
+	u64 bytes;
 };
 
 /*
- * For a host whose links place data directly. Keys differ in ndv_key_slot(). Windows are never
- * exposed. The QP calls come with its lock held and must not wait.
+ * For a host that shows others what this device allows. Keys differ in ndv_key_slot(). Windows are
+ * never exported.
  */
-struct ndv_exposure_ops {
-	void (*expose_region)(void *host, const struct ndv_region_view *view);
-	void (*conceal_region)(void *host, u32 key);
-	void (*expose_qp)(void *host, const struct ndv_qp_view *view);
-	void (*conceal_qp)(void *host, u32 qpn);
-	/* Returns once no access that began before the last conceal can still land. May sleep. */
-	void (*quiesce)(void *host);
+struct ndv_export_ops {
+	void (*export_region)(void *host, const struct ndv_region_view *view);
+	/* Returns once nothing that the region allowed can still change memory. May sleep. */
+	void (*revoke_region)(void *host, u32 key);
+	/* Where an RC QP is to keep its record. With NULL, the QP is never exported. */
+	struct ndv_responder_record *(*record_for)(void *host, u32 qpn);
+	/* In place of the QP's earlier view. Its lock is held. */
+	void (*export_qp)(void *host, const struct ndv_qp_view *view);
+	/* Returns once nothing that an earlier view allowed can still change memory. May sleep. */
+	void (*await_qp)(void *host, u32 qpn);
 };
 
 #define NDV_KEY_SLOTS (1U << 17)
@@ -109,8 +138,6 @@ static inline u32 ndv_key_slot(u32 key)
 {
 	return (key >> 8) & (NDV_KEY_SLOTS - 1);
 }
-
-struct ndv_link;
 
 struct ndv_host_ops {
 	/* These may sleep. @address is page-aligned. An I/O page comes zeroed. */
@@ -124,14 +151,13 @@ struct ndv_host_ops {
 	int (*join_group)(void *host, const u8 *mgid);
 	void (*leave_group)(void *host, const u8 *mgid);
 
-	/* The rest come with engine locks held: they neither wait nor call the engine. */
+	/* The rest come with engine locks held: they neither wait, allocate nor call the engine. */
 
 	/* CLOCK_MONOTONIC, in nanoseconds. */
 	u64 (*now)(void *host);
 	/* Have a worker call ndv_qp_work() soon. May be called with interrupts off. */
 	void (*schedule)(void *host, void *qp_owner, u32 qpn);
-	/* The same at @deadline, in place of the QP's earlier timer. A spurious call is harmless.
-	 */
+	/* The same at @deadline, in place of the QP's earlier timer. A spurious call is fine. */
 	void (*set_timer)(void *host, void *qp_owner, u32 qpn, u64 deadline);
 	/*
 	 * The link to QP @qpn at the end of @path: ndv_loopback_link() for this device, NULL for
@@ -147,7 +173,7 @@ struct ndv_host_ops {
 	/* Why something was refused or dropped. @qpn is 0 where no QP is concerned. */
 	void (*debug)(void *host, u32 qpn, const char *reason);
 
-	const struct ndv_exposure_ops *exposure; /* optional */
+	const struct ndv_export_ops *exports; /* optional */
 };
 
 #endif

@@ -19,7 +19,7 @@ enum ndv_frame_op {
 	NDV_FRAME_READ,
 	NDV_FRAME_COMPARE_SWAP,
 	NDV_FRAME_FETCH_ADD,
-	/* answers */
+	/* responses */
 	NDV_FRAME_ACK,
 	NDV_FRAME_READ_DATA,
 	NDV_FRAME_ATOMIC_DATA,
@@ -32,13 +32,11 @@ enum ndv_frame_flag {
 	NDV_FRAME_INVALIDATE = 1 << 3,
 	NDV_FRAME_SOLICITED = 1 << 4,
 	NDV_FRAME_WANTS_ACK = 1 << 5,
-	/* The link has placed this write already; only its immediate data travels. */
-	NDV_FRAME_PLACED = 1 << 6,
-	/* The payload of this send stays at the local key and address that the header names. */
-	NDV_FRAME_BY_REFERENCE = 1 << 7,
+	/* All earlier requests of its QP are complete. If it is a read, the payload is its sink. */
+	NDV_FRAME_OLDEST = 1 << 6,
 };
 
-/* The syndrome of an answer, as in the acknowledgement header. */
+/* The syndrome of a response, as in the acknowledgement header. */
 enum ndv_ack_syndrome {
 	NDV_ACK = 0x1f,	    /* with no credit count */
 	NDV_NAK_RNR = 0x20, /* plus the timer code */
@@ -51,25 +49,31 @@ enum ndv_ack_syndrome {
 #define NDV_GSI_QPN 1U
 #define NDV_MULTICAST_QPN 0xffffffU
 
+#define NDV_FRAME_WHOLE (NDV_FRAME_FIRST | NDV_FRAME_LAST)
+
 /*
- * Plain data, and any value is safe to receive. A frame takes one PSN for each path MTU that it
- * carries or asks for, so sequence numbers are the same on every link. The fields after
- * @total matter only with the flags and operations named beside them, so a link may leave out
- * those that a frame does not use.
+ * A frame stands for the packets that its sender's path MTU would cut it into, and takes one PSN
+ * for each. So sequence numbers are the same on every link, and so is what goes wrong.
+ *
+ * It is plain data, and any value is safe to receive. The fields after @total matter only with the
+ * flags and operations named beside them, so a link may leave out those that a frame does not use.
  */
 struct ndv_frame_header {
 	u8 op;
 	u8 flags;
 	u8 transport; /* enum ndv_qp_type */
-	u8 syndrome;  /* answers */
+	u8 mtu_shift; /* of its sender; 0 if it is one packet from a wire, which does not tell */
 	u32 dest_qpn;
 	u32 src_qpn; /* a wire carries it in datagrams only */
 	u32 psn;
 	u32 length; /* of the payload; for a read, how much it asks for */
-	u32 total;  /* first frame: from here to the message's end; 0 where the link cannot tell */
-	u32 imm; /* IMM: immediate data. INVALIDATE: the key. Answers: the message sequence number
-		  */
-	u32 key; /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
+	u32 total;  /* first frame of a write, and a read: from here to the message's end */
+	/* IMM: immediate data. INVALIDATE: the key. Responses: the message sequence number. */
+	u32 imm;
+	union {
+		u32 key;     /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
+		u8 syndrome; /* responses */
+	};
 	u64 address; /* first frame of a write, read, atomic */
 	u64 operand; /* atomic: what to swap in or add. ATOMIC_DATA: the original value */
 	u64 compare;
@@ -91,10 +95,9 @@ struct ndv_payload {
 
 struct ndv_frame {
 	struct ndv_frame_header header;
-	/* Holds header.length bytes; empty for a read, except that place() gets its sink here. */
-	struct ndv_payload payload;
-	const struct ndv_path
-		*path; /* as the sender sees it; on receipt, for datagrams and wires */
+	struct ndv_payload payload; /* header.length bytes; for a read, nothing or its sink */
+	/* As the sender sees it. On receipt, only datagrams and wires need one. */
+	const struct ndv_path *path;
 };
 
 static inline bool ndv_frame_is_multicast(const struct ndv_frame_header *header)
@@ -105,9 +108,7 @@ static inline bool ndv_frame_is_multicast(const struct ndv_frame_header *header)
 /* How many bytes travel with a frame. */
 static inline u32 ndv_frame_payload_size(const struct ndv_frame_header *header)
 {
-	return header->op == NDV_FRAME_READ || (header->flags & NDV_FRAME_BY_REFERENCE) ?
-		       0 :
-		       header->length;
+	return header->op == NDV_FRAME_READ ? 0 : header->length;
 }
 
 /* Nanoseconds for which a link may hold up a datagram, and so those behind it for other peers. */
@@ -117,53 +118,57 @@ enum ndv_link_verdict {
 	NDV_LINK_TAKEN, /* sent, or lost for good */
 	NDV_LINK_FULL,	/* the link will have ndv_qp_work() called for src_qpn when there is room */
 	NDV_LINK_BUSY,	/* the engine is to try again shortly */
+	NDV_LINK_DONE,	/* only for NDV_FRAME_OLDEST: it has been carried out, and has succeeded */
 };
 
+/*
+ * A receipt stands for the acknowledgement of one request frame, on a link that conveys those
+ * itself. It is never 0, and it covers the earlier ones that differ from it only in these bits.
+ */
+#define NDV_RECEIPT_PSN_MASK 0xffffffULL
+
+/* All are called with the QP's lock held. They neither wait nor take a lock of the engine. */
 struct ndv_link_ops {
-	/*
-	 * Called with the sending QP's lock held: must not wait or call the engine, except for
-	 * ndv_payload_read(). May leave in @ticket what in_transit() needs.
-	 */
+	/* If @receipt is not 0, it goes to ndv_link_acknowledged() once the responder says so. */
 	enum ndv_link_verdict (*send)(struct ndv_link *link, const struct ndv_frame *frame,
-				      u64 *ticket);
-	/*
-	 * Optional, for a link that loses nothing; same context. An answer is overdue: is the peer
-	 * alive, and the frame with @ticket or an answer to it merely not yet dealt with?
-	 */
-	bool (*in_transit)(struct ndv_link *link, u32 dest_qpn, u64 ticket);
-	/* Optional, both or neither. Same context: is place() worth a try for this peer? */
-	bool (*can_place)(struct ndv_link *link, u32 dest_qpn);
-	/*
-	 * Carries out part of a write or read without the responder, last byte last, if all of
-	 * header.total bytes pass the checks of what the target exposes. No lock is held, and none
-	 * of the QP's requests is in flight. On false the request is sent in the usual way.
-	 */
-	bool (*place)(struct ndv_link *link, const struct ndv_frame *frame);
-	/* Optional, both or neither. As send(): can the peer fetch from this device's regions? */
-	bool (*can_refer)(struct ndv_link *link, u32 dest_qpn);
-	/*
-	 * Copies the payload of a frame by reference into @sink, last byte last, if its sender
-	 * still exposes its QP and the region. On false the frame counts as lost.
-	 */
-	bool (*fetch)(struct ndv_link *link, const struct ndv_frame *frame,
-		      const struct ndv_payload *sink);
+				      u64 receipt);
 	/* Optional. It follows a connected QP's frames, under the same hold of that QP's lock. */
 	void (*flush)(struct ndv_link *link);
+
+	/* A link that loses nothing has the rest, and any other has none of them. */
+
+	/* As send(), for an RC frame of one packet whose payload, or sink, lies at @bytes. */
+	enum ndv_link_verdict (*send_short)(struct ndv_link *link,
+					    const struct ndv_frame_header *header, void *bytes,
+					    u64 receipt);
+	/* Acknowledges the frame that is being received, whose payload is not read again. */
+	void (*acknowledge)(struct ndv_link *link);
+	/* A response is overdue: does a request of the QP, or a response to it, still wait? */
+	bool (*in_transit)(struct ndv_link *link, u32 qpn, u32 dest_qpn);
 };
 
 struct ndv_link {
 	const struct ndv_link_ops *ops;
 	u32 max_payload; /* a multiple of 4096; 0 for the path MTU */
 	u32 max_read;	 /* that one request asks for; a multiple of 4096 */
-	u32 window; /* most unacknowledged PSNs of one QP; 0 where the link pushes back itself */
-	bool lossy; /* a wire: anyone may send on it, so each frame needs a path, which is checked
-		     */
+	u32 window;	 /* most unacknowledged PSNs of one QP; 0 if the link pushes back itself */
+	bool lossy;	 /* a wire: anyone may send on it, so each frame's path is checked */
+	/* A QP asks for its route again at each use. The host may change this at any time. */
+	bool provisional;
 };
 
 struct ndv_link *ndv_loopback_link(struct ndv_device *device);
 
 /* Hands over a frame that came by @link. Call it for one peer's frames in order, one at a time. */
 void ndv_receive(struct ndv_device *device, struct ndv_link *link, const struct ndv_frame *frame);
+/*
+ * The same for a frame whose payload lies at @bytes, if it is small and nothing is amiss. On false,
+ * the frame goes to ndv_receive().
+ */
+bool ndv_receive_short(struct ndv_device *device, struct ndv_link *link,
+		       const struct ndv_frame_header *header, const void *bytes);
+/* The peer has acknowledged the frame that was sent with @receipt. No lock may be held. */
+void ndv_link_acknowledged(struct ndv_device *device, u64 receipt);
 
 /* Counts a frame that a link could not send or take. @qpn is 0 where none is known. */
 void ndv_link_dropped(struct ndv_device *device, u32 qpn, const char *reason);
@@ -177,7 +182,7 @@ struct ndv_tap {
 	u64 (*delay)(void *host);
 };
 
-/* While there is a tap, this device places nothing directly. NULL for none. From any context. */
+/* While there is a tap, no frame is NDV_FRAME_OLDEST. NULL for none. From any context. */
 void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap);
 
 /* Copies all of a payload to @to. */

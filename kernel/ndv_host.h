@@ -96,6 +96,8 @@ typedef wait_queue_head_t ndv_waitqueue_t;
 #define ndv_allow_preemption() cond_resched()
 #define ndv_yield() cond_resched()
 
+#define ndv_copy_from_link(to, from, length) memcpy(to, from, length)
+
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 
@@ -126,6 +128,7 @@ static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
 }
 
 #define ndv_memory_unmap(address) kunmap_local(address)
+#define ndv_memory_is_flat(memory) false
 #define ndv_memory_is_revoked(memory, offset, length) false
 
 #endif

@@ -155,7 +155,7 @@ static void transmit(struct ndv_ib_device *dev, struct sock *sk, const struct nd
 }
 
 static enum ndv_link_verdict send_frame(struct ndv_link *link, const struct ndv_frame *frame,
-					u64 *ticket)
+					u64 receipt)
 {
 	struct ndv_ib_device *dev = container_of(link, struct ndv_ib_device, wire.link);
 	const bool ipv4 = ndv_gid_is_ipv4(frame->path->dgid);

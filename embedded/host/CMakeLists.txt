@@ -5,10 +5,12 @@ add_library(ndv_host STATIC
   control_thread.cpp
   mapping.cpp
   memory_watch.cpp
+  progress.cpp
   sleeper.cpp
   support.cpp
   timer_queue.cpp
-  user_memory.cpp)
+  user_memory.cpp
+  work_queue.cpp)
 target_link_libraries(ndv_host PUBLIC ndv_engine ndv_fabric Threads::Threads)
 # Apart, since a program that links the rest must not get its initialiser.
 set_source_files_properties(memory_watch.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

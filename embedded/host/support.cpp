@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/host/support.hpp"
 
+#include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <string_view>
+#include <tuple>
 
 namespace ndv::host {
 namespace {
@@ -32,10 +36,33 @@ class SignalsBlocked {
 
 std::thread start_thread(const char* name, std::function<void()> body) {
   const SignalsBlocked blocked;
-  return std::thread([name, body = std::move(body)] {
+  std::thread thread([name, body = std::move(body)] {
     ::pthread_setname_np(::pthread_self(), name);
     body();
   });
+  outrank_caller(thread);
+  return thread;
+}
+
+// An adapter works while the program spins. Where no higher priority is to be had, the thread takes
+// an ordinary one, on any processor that it may use.
+void outrank_caller(std::thread& thread) noexcept {
+  const pthread_t handle = thread.native_handle();
+  sched_param own{};
+  if (::sched_getparam(0, &own) != 0 || own.sched_priority == 0) {
+    return;
+  }
+  int policy = 0;
+  sched_param wanted{};
+  ::pthread_getschedparam(handle, &policy, &wanted);
+  wanted.sched_priority = std::max(wanted.sched_priority, own.sched_priority + 1);
+  if (::pthread_setschedparam(handle, SCHED_FIFO, &wanted) != 0) {
+    cpu_set_t all;
+    std::memset(&all, 0xff, sizeof(all));
+    ::pthread_setaffinity_np(handle, sizeof(all), &all);
+    wanted.sched_priority = 0;
+    ::pthread_setschedparam(handle, SCHED_OTHER, &wanted);
+  }
 }
 
 u64 now() {
@@ -56,11 +83,13 @@ ndv_cold void debug(const char* reason, u32 qpn) {
     return;
   }
   const Uncancellable uncancellable;
-  if (qpn != 0) {
-    ::dprintf(STDERR_FILENO, "ndverbs[%d]: QP %#x: %s\n", ::getpid(), qpn, reason);
-  } else {
-    ::dprintf(STDERR_FILENO, "ndverbs[%d]: %s\n", ::getpid(), reason);
-  }
+  // Nor through dprintf(), which takes its buffer from the heap.
+  std::array<char, 512> line;
+  const int length =
+      qpn != 0 ? std::snprintf(line.data(), line.size(), "ndverbs[%d]: QP %#x: %.400s\n", ::getpid(),
+                               qpn, reason)
+               : std::snprintf(line.data(), line.size(), "ndverbs[%d]: %.400s\n", ::getpid(), reason);
+  std::ignore = ::write(STDERR_FILENO, line.data(), length);
 }
 
 }  // namespace ndv::host

@@ -9,13 +9,23 @@
 #include <functional>
 #include <thread>
 
+#include "abi/limits.h"
 #include "engine/host.h"
+#include "fabric/members_file.hpp"
 #include "fabric/shape.hpp"
 
 namespace ndv::host {
 
 // Processors fetch cache lines in pairs, so words with different writers are kept this far apart.
 inline constexpr size_t kWriterSpacing = 128;
+
+// Of QP numbers. The engine claims one only when its numbers are all in use.
+inline constexpr u32 kMaxOwnBlocks = 2 * NDV_MAX_QP / NDV_QPN_BLOCK;
+
+// The block of any number that a frame may hold.
+inline u32 block_of(u32 qpn) {
+  return qpn / NDV_QPN_BLOCK % fabric::kBlocks;
+}
 
 // The engine's lock, which spins briefly before it sleeps.
 class Lock {
@@ -42,6 +52,8 @@ class Uncancellable {
 
 // Starts a thread that never sees a signal that is meant for the application.
 std::thread start_thread(const char* name, std::function<void()> body);
+// If the calling thread is a real-time one, sees to it that it cannot starve `thread`.
+void outrank_caller(std::thread& thread) noexcept;
 
 inline fabric::Gid gid_at(const u8* bytes) {
   fabric::Gid gid;

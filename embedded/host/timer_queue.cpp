@@ -12,44 +12,42 @@ TimerQueue::TimerQueue()
     : alarm_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
 }
 
-void TimerQueue::add(u32 qpn) {
+void TimerQueue::add_block(u32 block) {
+  auto deadlines = QpnMap<u64>::make_block();
   const std::lock_guard guard(lock_);
-  due_.push(qpn);
-  has_due_ = true;
-}
-
-std::optional<u32> TimerQueue::take() {
-  const std::lock_guard guard(lock_);
-  if (due_.empty()) {
-    return std::nullopt;
-  }
-  const u32 qpn = due_.pop();
-  has_due_ = !due_.empty();
-  return qpn;
+  deadlines_.add_block(block, std::move(deadlines));
 }
 
 // An alarm that is too early is left as it is, so putting a deadline off makes no system call.
-void TimerQueue::add_at(u32 qpn, u64 deadline) {
+void TimerQueue::set(u32 qpn, u64 deadline) {
   const std::lock_guard guard(lock_);
-  u64& current = deadline_of_[qpn];
-  deadlines_.erase({current, qpn});
-  current = deadline;
-  deadlines_.emplace(deadline, qpn);
+  *deadlines_.find(qpn) = deadline;
+  u64& earliest = earliest_[deadlines_.place_of(qpn)];
+  earliest = std::min(earliest, deadline);
   if (deadline < alarm_time_) {
     set_alarm(deadline);
   }
 }
 
-void TimerQueue::expire() {
+void TimerQueue::expire(WorkQueue& work) {
   const std::lock_guard guard(lock_);
-  for (const u64 time = now(); !deadlines_.empty() && deadlines_.begin()->first <= time;) {
-    const u32 qpn = deadlines_.begin()->second;
-    deadlines_.erase(deadlines_.begin());
-    deadline_of_.erase(qpn);
-    due_.push(qpn);
+  const u64 time = now();
+  u64 next = kNever;
+  for (const auto& block : deadlines_.blocks()) {
+    u64& earliest = earliest_[deadlines_.place_of(block->first)];
+    if (earliest <= time) {
+      earliest = kNever;
+      for (u32 i = 0; i < NDV_QPN_BLOCK; ++i) {
+        if (u64& deadline = block->values[i]; deadline > time) {
+          earliest = std::min(earliest, deadline);
+        } else if (std::exchange(deadline, 0) != 0) {
+          work.add_due(block->first + i);
+        }
+      }
+    }
+    next = std::min(next, earliest);
   }
-  has_due_ = !due_.empty();
-  set_alarm(deadlines_.empty() ? kNever : deadlines_.begin()->first);
+  set_alarm(next);
 }
 
 // Setting the timer also makes it unreadable again. A time of zero turns it off.

@@ -10,15 +10,25 @@ namespace {
 
 static_assert(fabric::kBlocks * NDV_QPN_BLOCK == NDV_QPN_MASK + 1);
 
-// A QP is one word, so that it changes in one step.
-constexpr int kQpAccessShift = 24;
-constexpr int kQpPdShift = 32;
-constexpr u32 kPlacingAccess = NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ;
+constexpr int kAccessShift = 24;
+constexpr int kMtuShift = 28;
+constexpr int kPdShift = 32;
+constexpr u32 kDirectAccess = NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ;
 
-template <typename Layout>
-auto* qp_word(Layout& board, u32 qpn) {
-  const u32 page = ndv_load(&board.page_of_block[block_of(qpn)]) - 1U;
-  return page < ExportLayout::kPages ? &board.qps[page][qpn % NDV_QPN_BLOCK] : nullptr;
+// The part of a grant that a request has to match exactly.
+u64 connection_of(u32 peer_qpn, u32 mtu_shift) {
+  return u64{mtu_shift} << kMtuShift | (peer_qpn & NDV_QPN_MASK);
+}
+
+ExportedQp* entry_of(ExportLayout& exports, u32 qpn) {
+  const u32 page = ndv_load(&exports.page_of_block[host::block_of(qpn)]) - 1U;
+  return page < exports.qps.size() ? &exports.qps[page][qpn % NDV_QPN_BLOCK] : nullptr;
+}
+
+// The whole of it changes in one step, so that a late change cannot hit a QP's next life.
+u64* sequence_word(ExportedQp& qp) {
+  static_assert(sizeof(ndv_sequence) == sizeof(u64) && offsetof(ExportedQp, record) % 8 == 0);
+  return reinterpret_cast<u64*>(&qp.record.sequence);
 }
 
 // Between an eighth and a quarter of the way up to the stack, where the kernel places nothing.
@@ -32,20 +42,27 @@ void* random_address() {
 
 }  // namespace
 
-std::optional<u64> find_exposed(const ExportLayout& board, const ndv_frame_header& request) {
-  u32 needed = request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
-  if (request.op == NDV_FRAME_SEND) {
-    needed = 0;
-  }
-  const u64* word = qp_word(board, request.dest_qpn);
-  const u64 qp = word != nullptr ? ndv_load_acquire(word) : 0;
-  if (qp == 0 || (qp >> kQpAccessShift & needed) != needed ||
-      (qp & NDV_QPN_MASK) != request.src_qpn) {
+std::optional<Permit> Permit::find(ExportLayout& exports, const ndv_frame_header& request) {
+  const u32 needed = request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
+  Permit permit;
+  permit.qp_ = entry_of(exports, request.dest_qpn);
+  if (permit.qp_ == nullptr || ndv_load(&exports.is_tapped) != 0) {
     return std::nullopt;
   }
-  const ExposedRegion& region = board.regions[ndv_key_slot(request.key)];
+  permit.grant_ = ndv_load_acquire(&permit.qp_->grant);
+  permit.sequence_ = ndv_load_acquire(sequence_word(*permit.qp_));
+  const auto sequence = std::bit_cast<ndv_sequence>(permit.sequence_);
+  const u32 connection = permit.grant_ & ~(kDirectAccess << kAccessShift);
+  if (connection != connection_of(request.src_qpn, request.mtu_shift) ||
+      (permit.grant_ >> kAccessShift & needed) == 0 || sequence.psn != request.psn ||
+      sequence.flags != 0) {
+    return std::nullopt;
+  }
+  const ExportedRegion& region = exports.regions[ndv_key_slot(request.key)];
+  permit.region_ = &region;
+  permit.version_ = ndv_load_acquire(&region.version);
   if (request.key == 0 || ndv_load_acquire(&region.key) != request.key ||
-      region.pd != qp >> kQpPdShift || (region.access & needed) != needed) {
+      region.pd != permit.grant_ >> kPdShift || (region.access & needed) == 0) {
     return std::nullopt;
   }
   const u64 offset = request.address - region.iova;
@@ -53,27 +70,57 @@ std::optional<u64> find_exposed(const ExportLayout& board, const ndv_frame_heade
   if (offset > length || ndv_max(request.total, request.length) > length - offset) {
     return std::nullopt;
   }
-  return region.address + offset;
+  permit.address_ = region.address + offset;
+  return permit;
+}
+
+bool Permit::still_holds() const {
+  ndv_full_barrier();
+  return ndv_load(&region_->version) == version_ && ndv_load(&qp_->grant) == grant_;
+}
+
+bool Permit::settle(const ndv_frame_header& request) const {
+  auto next = std::bit_cast<ndv_sequence>(sequence_);
+  next.psn = (next.psn + ((request.length - 1) >> request.mtu_shift) + 1) & NDV_QPN_MASK;
+  if (ndv_compare_exchange(sequence_word(*qp_), sequence_, std::bit_cast<u64>(next)) != sequence_) {
+    return false;
+  }
+  ++qp_->record.requests;
+  qp_->record.bytes += request.length;
+  return true;
 }
 
 ExportTable::ExportTable(u64 capture)
-    : file_(make_shared_file("ndverbs-board", sizeof(ExportLayout))),
+    : file_(host::make_shared_file("ndverbs-exports", sizeof(ExportLayout))),
       memory_(file_, sizeof(ExportLayout), PROT_READ | PROT_WRITE),
       guard_(1, random_address()) {
   layout().guard = reinterpret_cast<uintptr_t>(guard_.as<u8>());
   layout().capture = capture;
 }
 
-// The QPs of a block that gets no page are reached through the rings.
 void ExportTable::add_block(u32 block) {
-  const u32 page = ++pages_;
-  if (page <= ExportLayout::kPages && layout().capture == 0) {
-    ndv_store(&layout().page_of_block[block], static_cast<u8>(page));
+  ndv_store(&layout().page_of_block[block], static_cast<u8>(++pages_));
+}
+
+ndv_responder_record* ExportTable::record_for(u32 qpn) const {
+  ExportedQp* entry = entry_of(layout(), qpn);
+  return entry != nullptr ? &entry->record : nullptr;
+}
+
+void ExportTable::export_qp(const ndv_qp_view& qp) const {
+  const bool is_reachable = qp.link != nullptr && qp.link->ops != nullptr && !qp.link->lossy;
+  const u32 access = is_reachable ? qp.access & kDirectAccess : 0;
+  if (ExportedQp* entry = entry_of(layout(), qp.qpn)) {
+    ndv_store_release(&entry->grant, u64{qp.pd} << kPdShift | access << kAccessShift |
+                                         connection_of(qp.peer_qpn, qp.mtu_shift));
   }
 }
 
-void ExportTable::expose(const ndv_region_view& region) {
-  ExposedRegion& entry = layout().regions[ndv_key_slot(region.key)];
+void ExportTable::export_region(const ndv_region_view& region) const {
+  if ((region.access & kDirectAccess) == 0) {
+    return;
+  }
+  ExportedRegion& entry = layout().regions[ndv_key_slot(region.key)];
   entry.pd = region.pd;
   entry.access = region.access;
   entry.iova = region.iova;
@@ -82,23 +129,12 @@ void ExportTable::expose(const ndv_region_view& region) {
   ndv_store_release(&entry.key, region.key);
 }
 
-void ExportTable::conceal_region(u32 key) {
-  ndv_store(&layout().regions[ndv_key_slot(key)].key, 0U);
-}
-
-void ExportTable::expose(const ndv_qp_view& qp) {
-  set_qp(qp.qpn, u64{qp.pd} << kQpPdShift | (qp.access & kPlacingAccess) << kQpAccessShift |
-                     (qp.peer_qpn & NDV_QPN_MASK));
-}
-
-void ExportTable::conceal_qp(u32 qpn) {
-  set_qp(qpn, 0);
-}
-
-void ExportTable::set_qp(u32 qpn, u64 word) {
-  if (u64* entry = qp_word(layout(), qpn)) {
-    ndv_store_release(entry, word);
-  }
+// Whoever sees the new version also sees that the key has gone.
+bool ExportTable::revoke_region(u32 key) const {
+  ExportedRegion& entry = layout().regions[ndv_key_slot(key)];
+  ndv_store(&entry.key, 0U);
+  __atomic_fetch_add(&entry.version, 1, __ATOMIC_SEQ_CST);
+  return (ndv_load(&entry.access) & NDV_ACCESS_REMOTE_WRITE) != 0;
 }
 
 }  // namespace ndv::shm

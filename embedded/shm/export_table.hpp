@@ -1,80 +1,120 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What a process publishes for all its peers to read: whether it needs waking, and which of its
-// QPs and regions they may reach directly.
+// What a process shares with all its peers: whether it needs waking, which of them have something
+// for it, and what its QPs and regions allow.
 #pragma once
 
 #include <array>
+#include <atomic>
+#include <bit>
 #include <optional>
 
-#include "abi/limits.h"
+#include "embedded/host/links.hpp"
 #include "embedded/host/mapping.hpp"
 #include "embedded/host/support.hpp"
-#include "engine/link.h"
-#include "fabric/membership.hpp"
 
 namespace ndv::shm {
-using namespace host;
 
-// Any other value of ExportLayout::attention asks for a nudge. It changes each time the helper
-// goes to sleep, so one nudge for each value is enough.
-inline constexpr u64 kPolling = 0;
+// A bit for each of a process's links, which the peer sets unless its ring is being watched.
+class DoorbellBitmap {
+ public:
+  // A full barrier.
+  void ring(u32 link) {
+    __atomic_fetch_or(&words_[link / kBits % kBits], u64{1} << link % kBits, __ATOMIC_SEQ_CST);
+    __atomic_fetch_or(&summary_, u64{1} << link / kBits % kBits, __ATOMIC_SEQ_CST);
+  }
 
-struct ExposedRegion {
-  u32 key;  // stored last; 0 for none
+  bool is_rung() const { return ndv_load(&summary_) != 0; }
+
+  // Clears the bits, and calls `visit` with each that was set.
+  template <typename Visit>
+  void take(Visit visit) {
+    for (u64 words = ndv_exchange(&summary_, u64{0}); words != 0; words &= words - 1) {
+      const u32 word = std::countr_zero(words);
+      for (u64 bits = ndv_exchange(&words_[word], u64{0}); bits != 0; bits &= bits - 1) {
+        visit(word * kBits + std::countr_zero(bits));
+      }
+    }
+  }
+
+ private:
+  static constexpr u32 kBits = 64;
+  static_assert(kBits * kBits == fabric::kMaxMembers);
+
+  alignas(8) u64 summary_;
+  std::array<u64, kBits> words_;
+};
+
+struct ExportedQp {
+  alignas(8) u64 grant;  // its peer, access, path MTU and PD, so that they change in one step
+  ndv_responder_record record;
+};
+
+struct ExportedRegion {
+  u32 key;      // stored last; 0 for none
+  u32 version;  // changes whenever the entry is revoked
   u32 pd;
   u32 access;
-  u32 reserved;
   alignas(8) u64 iova;
   u64 length;
   u64 address;
 };
 
 struct ExportLayout {
-  static constexpr u32 kPages = 2 * NDV_MAX_QP / NDV_QPN_BLOCK;
-
-  alignas(kWriterSpacing) u64 attention;
+  alignas(host::kWriterSpacing) u64 attention;
   // A writable byte at a random address, which no other program is likely to have mapped.
-  alignas(kWriterSpacing) u64 guard;
-  u64 capture;  // tells the files apart in which processes record their frames; 0 for none
-  std::array<u8, fabric::kBlocks> page_of_block;  // from 1; 0 for a block without one
-  alignas(8) std::array<std::array<u64, NDV_QPN_BLOCK>, kPages> qps;
-  std::array<ExposedRegion, NDV_KEY_SLOTS> regions;
+  u64 guard;
+  u64 capture;    // tells the files apart in which processes record their frames; 0 for none
+  u32 is_tapped;  // it has to see every request as a frame
+  alignas(host::kWriterSpacing) u32 wake_reasons;  // by peers
+  DoorbellBitmap doorbell_bitmap;
+  // From 1; 0 for a block without one.
+  alignas(host::kWriterSpacing) std::array<u8, fabric::kBlocks> page_of_block;
+  alignas(8) std::array<std::array<ExportedQp, NDV_QPN_BLOCK>, host::kMaxOwnBlocks> qps;
+  std::array<ExportedRegion, NDV_KEY_SLOTS> regions;
 };
 
-// The address in the board's owner at which a write or read starts, if all of it is allowed. For a
-// send, whose dest_qpn is then the sender's QP, it is that of the payload.
-std::optional<u64> find_exposed(const ExportLayout& board, const ndv_frame_header& request);
+// A peer's finding that the responder would carry out a write or read at once, and where.
+class Permit {
+ public:
+  // Makes the responder's checks on what it exports. Wherever one fails, or the responder would
+  // have anything else to do, there is no permit, and the request is left to it.
+  static std::optional<Permit> find(ExportLayout& exports, const ndv_frame_header& request);
+
+  u64 address() const { return address_; }
+  // Whether nothing has been taken away since find().
+  bool still_holds() const;
+  // Moves the responder past the request. False if it has been reset meanwhile.
+  bool settle(const ndv_frame_header& request) const;
+
+ private:
+  ExportedQp* qp_ = nullptr;
+  const ExportedRegion* region_ = nullptr;
+  u64 grant_ = 0;
+  u64 sequence_ = 0;
+  u32 version_ = 0;
+  u64 address_ = 0;
+};
 
 // The owner's side.
 class ExportTable {
  public:
-  // A process that captures exposes nothing, so that all its traffic comes as frames.
   explicit ExportTable(u64 capture = 0);
 
   int file() const { return file_.get(); }
-
-  const ExportLayout& view() const { return *memory_.as<ExportLayout>(); }
-  void set_attention(u64 value) { ndv_store(&layout().attention, value); }
+  ExportLayout& layout() const { return *memory_.as<ExportLayout>(); }
 
   void add_block(u32 block);
-  void expose(const ndv_region_view& region);
-  void conceal_region(u32 key);
-  void expose(const ndv_qp_view& qp);
-  void conceal_qp(u32 qpn);
+  ndv_responder_record* record_for(u32 qpn) const;
+  void export_qp(const ndv_qp_view& qp) const;
+  void export_region(const ndv_region_view& region) const;
+  // Returns whether a peer could have written to it.
+  bool revoke_region(u32 key) const;
 
  private:
-  ExportLayout& layout() { return *memory_.as<ExportLayout>(); }
-  void set_qp(u32 qpn, u64 word);
-
   fabric::Descriptor file_;
-  Mapping memory_;
-  Mapping guard_;
+  host::Mapping memory_;
+  host::Mapping guard_;
   std::atomic<u32> pages_ = 0;
 };
-
-// The block of any number that a frame may hold.
-inline u32 block_of(u32 qpn) {
-  return qpn / NDV_QPN_BLOCK % fabric::kBlocks;
-}
 
 }  // namespace ndv::shm

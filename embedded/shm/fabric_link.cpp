@@ -3,139 +3,203 @@
 
 #include <algorithm>
 
-#include "engine/engine.h"
-
 namespace ndv::shm {
-namespace {
-
-constexpr unsigned kWaitersPerTurn = 16;
-constexpr u32 kMaxRead = 1024 * 1024;
-constexpr u64 kLingerNanoseconds = 50'000;
-
-}  // namespace
-
-ndv_cold void FabricLink::count_loss(const ndv_frame& frame) const {
-  ndv_link_dropped(device_, frame.header.src_qpn, "a process has stopped taking datagrams");
-}
-
-// To every member that still takes frames or to none, since the engine would send it again.
-ndv_apart ndv_link_verdict FabricLink::send_to_group(const ndv_frame& frame) {
-  std::vector<PeerLink*> peers = peer_table_.peers_in(frame.path->dgid);
-  std::ranges::for_each(peers, &PeerLink::lock);
-  const auto full = std::partition(peers.begin(), peers.end(),
-                                   [&](PeerLink* peer) { return peer->make_room(frame); });
-  const auto waits = [&](PeerLink* peer) { return !peer->gives_up_on(frame); };
-  // Each is asked, so that the patience with all of them runs at once.
-  const bool leaves = std::count_if(full, peers.end(), waits) == 0;
-  if (leaves) {
-    std::for_each(peers.begin(), full, [&](PeerLink* peer) { peer->put(frame); });
-    std::for_each(full, peers.end(), [&](const PeerLink* /*peer*/) { count_loss(frame); });
-  }
-  std::ranges::for_each(peers, &PeerLink::unlock);
-  return leaves ? NDV_LINK_TAKEN : NDV_LINK_FULL;
-}
-
-ndv_hot ndv_link_verdict FabricLink::send_to_peer(const ndv_frame& frame, u64* ticket) {
-  PeerLink* peer = peer_table_.peer_for(frame.header.dest_qpn);
-  if (ndv_unlikely(peer == nullptr)) {
-    debug("no process has the destination QP", frame.header.src_qpn);
-    return NDV_LINK_TAKEN;
-  }
-  const std::lock_guard guard(*peer);
-  if (ndv_unlikely(!peer->make_room(frame))) {
-    if (!peer->gives_up_on(frame)) {
-      return NDV_LINK_FULL;
-    }
-    count_loss(frame);
-    return NDV_LINK_TAKEN;
-  }
-  const u32 position = peer->put(frame);
-  if (ticket != nullptr) {
-    *ticket = position;
-  }
-  return NDV_LINK_TAKEN;
-}
 
 const ndv_link_ops FabricLink::kOps = {
     .send =
-        [](ndv_link* link, const ndv_frame* frame, u64* ticket) noexcept {
+        [](ndv_link* link, const ndv_frame* frame, u64 receipt) noexcept {
           FabricLink& self = *static_cast<FabricLink*>(link);
           return ndv_unlikely(ndv_frame_is_multicast(&frame->header))
                      ? self.send_to_group(*frame)
-                     : self.send_to_peer(*frame, ticket);
-        },
-    .in_transit =
-        [](ndv_link* link, u32 dest_qpn, u64 ticket) noexcept {
-          PeerLink* peer = static_cast<FabricLink*>(link)->peer_table_.linked_peer(dest_qpn);
-          return peer != nullptr && peer->in_transit(dest_qpn, static_cast<u32>(ticket));
-        },
-    .can_place =
-        [](ndv_link* link, u32 dest_qpn) noexcept {
-          PeerLink* peer = static_cast<FabricLink*>(link)->peer_table_.linked_peer(dest_qpn);
-          return peer != nullptr && peer->placer().is_usable();
-        },
-    .place =
-        [](ndv_link* link, const ndv_frame* frame) noexcept {
-          PeerTable& peer_table = static_cast<FabricLink*>(link)->peer_table_;
-          PeerLink* peer = peer_table.linked_peer(frame->header.dest_qpn);
-          return peer != nullptr && peer->place(*frame);
-        },
-    .can_refer =
-        [](ndv_link* link, u32 dest_qpn) noexcept {
-          const FabricLink& self = *static_cast<FabricLink*>(link);
-          PeerLink* peer = self.peer_table_.linked_peer(dest_qpn);
-          return peer != nullptr && self.board_.view().capture == 0 && peer->can_fetch();
-        },
-    .fetch =
-        [](ndv_link* link, const ndv_frame* frame, const ndv_payload* sink) noexcept {
-          PeerLink* peer =
-              static_cast<FabricLink*>(link)->peer_table_.peer_for(frame->header.src_qpn);
-          return peer != nullptr && peer->placer().fetch(*frame, *sink);
+                     : self.send_to_peer(*frame, receipt);
         },
     .flush = nullptr,
+    .send_short = nullptr,
+    .acknowledge = nullptr,
+    .in_transit = nullptr,
 };
 
-FabricLink::FabricLink(PeerTable& peer_table, const ExportTable& board)
+FabricLink::FabricLink(fabric::Membership& membership, const ExportTable& exports,
+                       host::Progress& progress)
     : ndv_link{.ops = &kOps,
-               .max_payload = kMaxFramePayload,
+               .max_payload = max_payload_for(kSmallBulk),
                .max_read = kMaxRead,
                .window = 0,
-               .lossy = false},
-      peer_table_(peer_table),
-      board_(board) {}
+               .lossy = false,
+               .provisional = true},
+      home_{progress, exports.layout()},
+      peers_(membership, exports, home_) {}
 
-unsigned FabricLink::resume_waiters(PeerLink& peer) {
-  unsigned count = 0;
-  for (; count < kWaitersPerTurn; ++count) {
-    const auto qpn = peer.next_waiter();
-    if (!qpn) {
-      break;
-    }
-    ndv_qp_work(device_, *qpn);
+void FabricLink::start(ndv_device* device, ndv_link* wire) {
+  home_.device = device;
+  home_.wire = wire;
+}
+
+ndv_link* FabricLink::link_to(u32 qpn) {
+  PeerLink* link = peers_.find_existing(qpn);
+  return link != nullptr ? static_cast<ndv_link*>(link) : this;
+}
+
+ndv_link_verdict FabricLink::send_to_peer(const ndv_frame& frame, u64 receipt) {
+  const PeerTable::Finding finding = peers_.find(frame.header.dest_qpn);
+  if (finding.link != nullptr) {
+    return finding.link->send(frame, receipt);
   }
+  if (finding.is_coming) {
+    return NDV_LINK_BUSY;
+  }
+  host::debug("no process has the destination QP", frame.header.src_qpn);
+  return NDV_LINK_TAKEN;
+}
+
+// To every member that still takes frames or to none, since the engine would send it again.
+ndv_link_verdict FabricLink::send_to_group(const ndv_frame& frame) {
+  std::bitset<fabric::kMaxMembers> members;
+  if (!peers_.find_all(frame.path->dgid, members)) {
+    return NDV_LINK_BUSY;
+  }
+  std::bitset<fabric::kMaxMembers> takers;
+  bool leaves = true;
+  // Each is asked, so that the patience with all of them runs at once.
+  for (const auto& link : peers_.links()) {
+    if (members[link->number()]) {
+      link->lock();
+      const PeerLink::Room room = link->room_for(frame);
+      takers[link->number()] = room == PeerLink::Room::kFree;
+      leaves &= room != PeerLink::Room::kFull;
+    }
+  }
+  for (const auto& link : peers_.links()) {
+    if (members[link->number()]) {
+      if (leaves && takers[link->number()]) {
+        link->put(frame);
+      }
+      link->unlock();
+    }
+  }
+  return leaves ? NDV_LINK_TAKEN : NDV_LINK_FULL;
+}
+
+bool FabricLink::forward(const ndv_frame& frame) {
+  const PeerTable::Finding finding = peers_.find(frame.header.dest_qpn);
+  if (finding.link != nullptr) {
+    finding.link->forward(frame);
+  }
+  return finding.link != nullptr;
+}
+
+template <typename Visit>
+void FabricLink::for_each_watched(Visit visit) const {
+  const std::atomic<PeerLink*>* entry = watched_.data();
+  while (PeerLink* link = (entry++)->load(std::memory_order_acquire)) {
+    visit(*link);
+  }
+}
+
+ndv_hot unsigned FabricLink::poll() {
+  unsigned work = 0;
+  for_each_watched([&](PeerLink& link) {
+    if (link.seems_to_have_work()) {
+      work += link.serve();
+    }
+  });
+  if (ndv_unlikely(home_.exports.doorbell_bitmap.is_rung())) {
+    work += serve_doorbell();
+  }
+  return work;
+}
+
+unsigned FabricLink::serve() {
+  unsigned work = 0;
+  for_each_watched([&](PeerLink& link) { work += link.has_work() ? link.serve() : 0; });
+  return work + (home_.exports.doorbell_bitmap.is_rung() ? serve_doorbell() : 0);
+}
+
+ndv_apart unsigned FabricLink::serve_doorbell() {
+  unsigned work = 0;
+  home_.exports.doorbell_bitmap.take([&](u32 number) {
+    if (number >= peers_.links().size()) {
+      return;
+    }
+    PeerLink& link = *peers_.links()[number];
+    watch(link);
+    work += link.has_work() ? link.serve() : 0;
+    // The helper may have gone to sleep while the bit was taken.
+    if (link.has_work()) {
+      home_.exports.doorbell_bitmap.ring(number);
+      home_.progress.wake_if_asleep();
+    }
+  });
+  return work;
+}
+
+bool FabricLink::has_work() {
+  bool found = home_.exports.doorbell_bitmap.is_rung();
+  for_each_watched([&](const PeerLink& link) { found |= link.has_work(); });
+  return found;
+}
+
+u32 FabricLink::frames_taken() const {
+  u32 count = 0;
+  for_each_watched([&](const PeerLink& link) { count += link.frames_taken(); });
   return count;
 }
 
-bool FabricLink::expects_bulk() const {
-  return std::ranges::any_of(peer_table_.peers(), [time = now()](const auto& peer) {
-    return peer->last_bulk() + kLingerNanoseconds > time;
-  });
+void FabricLink::watch(PeerLink& link) {
+  if (link.is_watched()) {
+    return;
+  }
+  const std::lock_guard guard(watch_lock_);
+  const auto place = static_cast<u32>(
+      std::find(watched_.begin(), watched_.begin() + watched_count_, &link) - watched_.begin());
+  if (place < kMostWatched) {
+    watched_[place] = &link;
+    watched_count_ = std::max(watched_count_, place + 1);
+    activity_at_last_tick_[place] = link.activity() - 1;
+    link.set_watched(true);
+  }
 }
 
-bool FabricLink::has_work() const {
-  return std::ranges::any_of(peer_table_.peers(), [](const auto& peer) {
-    return peer->has_frame() || peer->has_offer() || (peer->has_waiters() && peer->can_resume());
-  });
+// A link that has been idle for a tick tells its peer to use the doorbell again. It leaves the list
+// a tick later, by when a frame that was sent without the doorbell has come into view.
+void FabricLink::tick() {
+  const std::lock_guard guard(watch_lock_);
+  for (u32 place = watched_count_; place-- != 0;) {
+    PeerLink& link = *watched_[place];
+    if (!link.is_watched()) {
+      const u32 last = --watched_count_;
+      watched_[place] = watched_[last].load();
+      activity_at_last_tick_[place] = activity_at_last_tick_[last];
+      watched_[last] = nullptr;
+      if (link.has_work()) {
+        home_.exports.doorbell_bitmap.ring(link.number());
+      }
+    } else if (const u32 activity = link.activity();
+               std::exchange(activity_at_last_tick_[place], activity) == activity) {
+      link.set_watched(false);
+    }
+  }
 }
 
-void FabricLink::prod_stalled_peers() {
-  std::ranges::for_each(peer_table_.peers(), &PeerLink::prod_if_stalled);
+void FabricLink::wake_stalled_peers() const {
+  for_each_watched([](PeerLink& link) { link.wake_if_stalled(); });
 }
 
-void FabricLink::quiesce() {
-  // Pairs with the barrier in DirectAccess::place().
+void FabricLink::await_key(u32 key) const {
+  // Pairs with the claim in DirectAccess::write(), and with its release.
   ndv_full_barrier();
-  std::ranges::for_each(peer_table_.peers(), &PeerLink::quiesce);
+  for (const auto& link : peers_.links()) {
+    link->fence().await_key(key);
+  }
+  ndv_full_barrier();
+}
+
+void FabricLink::await_qp(u32 qpn) const {
+  ndv_full_barrier();
+  for (const auto& link : peers_.links()) {
+    link->fence().await_qp(qpn);
+  }
+  ndv_full_barrier();
 }
 
 }  // namespace ndv::shm

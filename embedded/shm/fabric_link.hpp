@@ -1,57 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The engine's one link to all the other processes of the fabric.
+// All of a process's links to the others of its fabric.
+//
+// To the engine it is the link for datagrams, and for a connection whose own link does not exist
+// yet. To a poll it is the few links that have been busy lately, which are watched directly, and
+// the doorbell bitmap for all the others. So idle peers cost a poll nothing.
 #pragma once
 
 #include "embedded/shm/peer_table.hpp"
 
 namespace ndv::shm {
-using namespace host;
 
-class FabricLink : public ndv_link {
+class FabricLink final : public host::PolledLink, public host::Neighbours, public ndv_link {
  public:
-  FabricLink(PeerTable& peer_table, const ExportTable& board);
+  FabricLink(fabric::Membership& membership, const ExportTable& exports, host::Progress& progress);
 
-  void set_device(ndv_device* device) { device_ = device; }
-  // The link by which the packets count that peers pass on.
-  void set_wire(ndv_link* wire) { wire_ = wire; }
+  void start(ndv_device* device, ndv_link* wire);
+  PeerTable& peers() { return peers_; }
+  // The best link that there is now to a QP of another process.
+  ndv_link* link_to(u32 qpn);
 
-  // Hands the engine a turn's worth of what has come, and of the QPs that now have room. Returns
-  // how much there was.
-  unsigned serve() {
-    unsigned count = 0;
-    for (const auto& peer : peer_table_.peers()) {
-      if (peer->has_frame()) {
-        count += peer->receive(device_, this, wire_);
-      }
-      if (ndv_unlikely(peer->has_offer())) {
-        peer->assist(board_.view());
-        ++count;
-      }
-      if (ndv_unlikely(peer->has_waiters())) {
-        count += resume_waiters(*peer);
-      }
-    }
-    return count;
-  }
+  // Returns once no direct write under the key, or to the QP, can land that it allowed before.
+  void await_key(u32 key) const;
+  void await_qp(u32 qpn) const;
+  // For a poller that has found nothing for a while.
+  void wake_stalled_peers() const;
 
-  // Whether a peer is in a run of long messages, whose next part is worth staying awake for.
-  bool expects_bulk() const;
-  bool has_work() const;
-  void prod_stalled_peers();
-  // As ndv_exposure_ops.quiesce.
-  void quiesce();
+  unsigned poll() override;
+  unsigned serve() override;
+  bool has_work() override;
+  u32 frames_taken() const override;
+  void set_attention(u64 attention) override { ndv_store(&home_.exports.attention, attention); }
+  u32 take_wake_reasons() override { return ndv_exchange(&home_.exports.wake_reasons, 0U); }
+  void tick() override;
+  void handle(int fd) override { peers_.handle(fd); }
+  bool tend() override { return peers_.tend(); }
+
+  void meet(fabric::Group group) override { peers_.connect_all(group); }
+  unsigned departures() const override { return peers_.departures(); }
+  bool forward(const ndv_frame& frame) override;
+  ndv_link_verdict send_to_group(const ndv_frame& frame) override;
 
  private:
-  ndv_link_verdict send_to_peer(const ndv_frame& frame, u64* ticket);
-  ndv_link_verdict send_to_group(const ndv_frame& frame);
-  void count_loss(const ndv_frame& frame) const;
-  unsigned resume_waiters(PeerLink& peer);
-
-  PeerTable& peer_table_;
-  const ExportTable& board_;
-  ndv_device* device_ = nullptr;
-  ndv_link* wire_ = nullptr;
+  static constexpr u32 kMostWatched = 16;
   static const ndv_link_ops kOps;
+
+  ndv_link_verdict send_to_peer(const ndv_frame& frame, u64 receipt);
+  unsigned serve_doorbell();
+  void watch(PeerLink& link);
+  template <typename Visit>
+  void for_each_watched(Visit visit) const;
+
+  // Ends with a null. A poll that races with a change may miss a link, or see one twice.
+  std::array<std::atomic<PeerLink*>, kMostWatched + 1> watched_{};
+  LinkHome home_;
+
+  host::Lock watch_lock_;
+  u32 watched_count_ = 0;
+  std::array<u32, kMostWatched> activity_at_last_tick_{};
+
+  PeerTable peers_;
 };
 
 }  // namespace ndv::shm

@@ -1,34 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The life of a link, and the wakes that pass over it.
 #include "embedded/shm/peer_link.hpp"
 
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <algorithm>
-#include <chrono>
 #include <mutex>
-#include <thread>
 
 #include "fabric/socket.hpp"
 
 namespace ndv::shm {
 namespace {
 
-// Bounds the time that one poll spends on one peer.
-constexpr unsigned kFramesPerTurn = 32;
+constexpr u64 kNotYetKnown = ~host::kListening;
 // About what it costs to wake a helper.
 constexpr u64 kStallNanoseconds = 30'000;
 
 }  // namespace
 
+PeerLink::PeerLink(LinkHome& home, u32 number)
+    : ndv_link{.ops = &kOps,
+               .max_payload = max_payload_for(kSmallBulk),
+               .max_read = kMaxRead,
+               .window = 0,
+               .lossy = false,
+               .provisional = true},
+      attention_(&kNotYetKnown),
+      home_(home),
+      number_(number) {}
+
 void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size) {
   const std::lock_guard guard(lock_);
-  writer_ = RingWriter(ring, bulk_size);
-  nudged_at_ = kPolling;
+  writer_.attach(ring, bulk_size);
+  ndv_store(&max_payload, max_payload_for(bulk_size));
+  ndv_store(&provisional, false);
+  woken_at_ = host::kListening;
   stall_ = {};
   blockage_ = {};
   failed_ = false;
-  live_ = true;
+  slot_limit_ = kDataSlots;
 }
 
 void PeerLink::set_outgoing(fabric::Descriptor socket) {
@@ -38,289 +48,141 @@ void PeerLink::set_outgoing(fabric::Descriptor socket) {
   }
 }
 
-void PeerLink::attach(Incoming& incoming, u32 bulk_size, bool may_place) {
-  Mapping board(incoming.board, sizeof(ExportLayout), PROT_READ);
+void PeerLink::attach(Incoming& incoming, u32 bulk_size, bool may_access) {
+  host::Mapping exports(incoming.exports, sizeof(ExportLayout), PROT_READ | PROT_WRITE);
   const std::lock_guard guard(lock_);
   reader_.attach(incoming.ring, bulk_size);
-  board_ = std::move(board);
-  attention_ = &board_.as<ExportLayout>()->attention;
+  exports_mapping_ = std::move(exports);
+  auto* layout = exports_mapping_.as<ExportLayout>();
+  doorbell_ = incoming.doorbell;
+  peer_exports_ = layout;
+  attention_ = &layout->attention;
   incoming_ = std::move(incoming.socket);
-  if (may_place && live_) {
-    placer_.start(fabric::peer_pid(incoming_.get()), board_.as<ExportLayout>(), reader_.layout(),
-                  writer_.layout());
+  ndv_store(&reader_.layout()->is_watched, is_watched() ? 1U : 0U);
+  if (incoming.pid != 0) {
+    fence_.admit(incoming.pid);
+    if (may_access && is_live()) {
+      direct_.start(incoming.pid, layout, writer_.layout(), reader_.layout());
+    }
   }
+  ring_own_doorbell();
 }
 
-// The other side takes a hang-up to mean that this one has left its memory.
+// Needs the lock. The other side takes a hang-up to mean that this one has left its memory.
+void PeerLink::end_life() {
+  slot_limit_ = 0;
+  ndv_store(&provisional, true);
+  direct_.stop();
+  ring_own_doorbell();
+}
+
 void PeerLink::close() {
   const std::lock_guard guard(lock_);
-  live_ = false;
-  placer_.stop();
+  end_life();
   outgoing_.reset();
   incoming_.reset();
 }
 
-// The link stays until the other side hangs up in turn, since until then it may be placing data.
+// The link stays until the other side hangs up in turn, since until then it may be writing here.
 ndv_cold void PeerLink::fail() {
-  debug("a peer's ring is corrupt; dropping the link");
-  failed_ = true;
-  live_ = false;
-  placer_.stop();
-  ::shutdown(outgoing_.get(), SHUT_WR);
-}
-
-void PeerLink::fail_if_corrupt() {
-  if (live_ && writer_.is_corrupt()) {
-    fail();
+  const std::lock_guard guard(lock_);
+  if (!failed_.exchange(true)) {
+    host::debug("a peer's ring is corrupt; dropping the link");
+    end_life();
+    ::shutdown(outgoing_.get(), SHUT_WR);
   }
 }
 
 bool PeerLink::retire() {
   const std::lock_guard guard(lock_);
-  if (has_frame() || has_waiters() || !try_begin_reading()) {
+  if (copying_ != 0 || has_work() || !try_begin_reading()) {
     return false;
   }
   reader_.detach();
-  offers_seen_ = 0;
+  writer_.detach();
+  attention_ = &kNotYetKnown;
+  peer_exports_ = nullptr;
+  exports_mapping_ = host::Mapping();
   end_reading();
-  writer_ = RingWriter();
-  attention_ = nullptr;
-  board_ = Mapping();
   return true;
 }
 
-// A link that is down takes everything.
-bool PeerLink::has_room_for(const ndv_frame& frame) {
-  if (!live_) {
-    return true;
+void PeerLink::woken() {
+  if (try_begin_reading()) {
+    const bool is_corrupt = reader_.is_corrupt();
+    end_reading();
+    if (is_corrupt) {
+      fail();
+    }
   }
-  if (writer_.has_room_for(frame) && (is_answer(frame.header) || !reader_.is_backlogged())) {
-    return true;
-  }
-  fail_if_corrupt();
-  return !live_;
-}
-
-bool PeerLink::make_room(const ndv_frame& frame) {
-  if (ndv_likely(has_room_for(frame))) {
-    return true;
-  }
-  add_waiter(frame.header);
-  // Pairs with end_reading(), here or in the peer: the reader sees the waiter, or this sees room.
-  ndv_full_barrier();
-  return has_room_for(frame);
-}
-
-ndv_apart bool PeerLink::gives_up_on(const ndv_frame& frame) {
-  if (frame.header.transport != NDV_QPT_UD || writer_.has_room_for(frame)) {
-    return false;
-  }
-  if (blockage_.since == 0 || blockage_.consumed != writer_.consumed()) {
-    blockage_ = {writer_.consumed(), now()};
-  }
-  return now() - blockage_.since >= NDV_DATAGRAM_PATIENCE;
-}
-
-u32 PeerLink::put(const ndv_frame& frame) {
-  if (ndv_unlikely(!live_)) {
-    return 0;
-  }
-  const u32 ticket = writer_.put(frame);
-  unconfirmed_.store(true, std::memory_order_relaxed);
-  notify();
-  return ticket;
-}
-
-void PeerLink::forward(const ndv_frame& frame) {
-  const std::lock_guard guard(lock_);
-  if (live_ && writer_.has_room_for_any()) {
-    writer_.put(frame, true);
-    notify();
-  }
+  ring_own_doorbell();
 }
 
 bool PeerLink::captures_to(u64 capture) {
   const std::lock_guard guard(lock_);
-  return is_attached() && board_.as<ExportLayout>()->capture == capture;
+  return is_attached() && peer_exports_.load()->capture == capture;
 }
 
-void PeerLink::notify() {
-  if (ndv_unlikely(attention_ == nullptr)) {
-    nudge();
-    return;
-  }
-  // No barrier is paid for here: a helper that stops polling looks once more, a tick later.
-  ndv_compiler_barrier();
-  if (ndv_likely(ndv_load(attention_) == kPolling)) {
-    return;
-  }
-  // Pairs with the helper's barrier: it sees what was stored, or this sees that it sleeps anew.
-  ndv_full_barrier();
-  const u64 attention = ndv_load(attention_);
-  if (attention != kPolling && std::exchange(nudged_at_, attention) != attention) {
-    nudge();
+void PeerLink::set_watched(bool watched) {
+  const std::lock_guard guard(lock_);
+  is_watched_ = watched;
+  if (is_attached()) {
+    ndv_store(&reader_.layout()->is_watched, watched ? 1U : 0U);
   }
 }
 
-ndv_cold void PeerLink::nudge() {
+// Needs the lock.
+ndv_apart void PeerLink::notify_slowly() {
+  ExportLayout* exports = peer_exports_.load(std::memory_order_relaxed);
+  if (exports == nullptr) {
+    wake_peer(0);
+    return;
+  }
+  // Either is a full barrier, which pairs with the helper's: it sees what was stored, or this sees
+  // that it sleeps anew.
+  if (ndv_load(&writer_.layout()->is_watched) == 0) {
+    exports->doorbell_bitmap.ring(doorbell_);
+  } else {
+    ndv_full_barrier();
+  }
+  if (!is_watched()) {
+    ring_own_doorbell();
+  }
+  const u64 attention = ndv_load(&exports->attention);
+  if (attention != host::kListening && std::exchange(woken_at_, attention) != attention) {
+    wake_peer(0);
+  }
+}
+
+// Needs the lock.
+ndv_cold void PeerLink::wake_peer(u32 reasons) {
+  if (ExportLayout* exports = peer_exports_; exports != nullptr && reasons != 0) {
+    __atomic_fetch_or(&exports->wake_reasons, reasons, __ATOMIC_SEQ_CST);
+  }
   if (outgoing_) {
-    const Uncancellable uncancellable;
+    const host::Uncancellable uncancellable;
     fabric::wake(outgoing_.get());
   }
 }
 
-ndv_apart void PeerLink::add_waiter(const ndv_frame_header& header) {
-  waiters_.push(header.src_qpn);
-  if (is_answer(header)) {
-    turns_until_answered_ = waiters_.size();
+u64 PeerLink::Standstill::lasted(Consumed now_at) {
+  const u64 time = host::now();
+  if (since == 0 || consumed != now_at) {
+    *this = {now_at, time};
   }
-  publish_waiting();
+  return time - since;
 }
 
-void PeerLink::publish_waiting() {
-  Waiting waiting = waiters_.empty() ? kNothingWaits : kRequestsWait;
-  if (turns_until_answered_ != 0) {
-    waiting = kAnswersWait;
-  }
-  u32* word = &writer_.layout()->waiting;
-  if (ndv_load(word) != waiting) {
-    ndv_store_release(word, waiting);
-  }
-  has_waiters_.store(waiting != kNothingWaits, std::memory_order_relaxed);
-}
-
-bool PeerLink::has_room_for_waiter() {
-  if (live_ && writer_.has_room_for_any() && !reader_.is_backlogged()) {
-    return true;
-  }
-  fail_if_corrupt();
-  return !live_;
-}
-
-// A waiter stays published until the next call, by when it has had its turn.
-std::optional<u32> PeerLink::next_waiter() {
-  const std::lock_guard guard(lock_);
-  if (!has_waiters()) {
-    return std::nullopt;
-  }
-  publish_waiting();
-  if (waiters_.empty() || !has_room_for_waiter()) {
-    return std::nullopt;
-  }
-  turns_until_answered_ -= std::min<size_t>(turns_until_answered_, 1);
-  return waiters_.pop();
-}
-
-bool PeerLink::can_resume() {
-  const std::lock_guard guard(lock_);
-  return has_waiters() && has_room_for_waiter();
-}
-
-// The checks follow a request and its answer on their way, so neither can slip between two.
-bool PeerLink::in_transit(u32 dest_qpn, u32 ticket) {
-  const std::lock_guard guard(lock_);
-  if (live_) {
-    writer_.refresh();
-    fail_if_corrupt();
-  }
-  if (live_ && (writer_.holds(ticket) || !is_attached() || reader_.answers_wait())) {
-    return true;
-  }
-  return !failed_ && reader_.has_answer_from(dest_qpn);
-}
-
-void PeerLink::prod_if_stalled() {
-  if (!unconfirmed_.load(std::memory_order_relaxed)) {
+void PeerLink::wake_if_stalled() {
+  if (writer_.in_use() == 0) {
     return;
   }
   const std::lock_guard guard(lock_);
-  if (live_) {
-    writer_.refresh();
-  }
-  if (!live_ || writer_.is_empty()) {
-    unconfirmed_.store(false, std::memory_order_relaxed);
+  if (!is_live() || writer_.has_news() || !peer_listens()) {
     stall_ = {};
-  } else if (stall_.since == 0 || stall_.consumed != writer_.consumed()) {
-    stall_ = {writer_.consumed(), now(), false};
-  } else if (!stall_.prodded && now() - stall_.since > kStallNanoseconds) {
-    stall_.prodded = true;
-    nudge();
-  }
-}
-
-ndv_hot unsigned PeerLink::receive(ndv_device* device, ndv_link* link, ndv_link* wire) {
-  if (!try_begin_reading()) {
-    return 0;
-  }
-  unsigned count = 0;
-  for (Arrival arrival; count < kFramesPerTurn && has_frame(); ++count) {
-    if (ndv_unlikely(!reader_.take(arrival))) {
-      const std::lock_guard guard(lock_);
-      fail();
-      break;
-    }
-    if (arrival.span.length == kMaxFramePayload) {
-      last_bulk_.store(now(), std::memory_order_relaxed);
-    } else if (count + 1 < kFramesPerTurn && arrival.frame.header.length <= kLineSize &&
-               reader_.is_followed_by_like(arrival.frame.header)) {
-      arrival.frame.header.flags &= ~NDV_FRAME_WANTS_ACK;
-    }
-    if (ndv_link* way = (arrival.slot.flags & kFromWire) != 0 ? wire : link) {
-      ndv_receive(device, way, &arrival.frame);
-    }
-    reader_.release();
-  }
-  end_reading();
-  if (ndv_unlikely(reader_.writer_waits())) {
-    const std::lock_guard guard(lock_);
-    notify();
-  }
-  return count;
-}
-
-// With the right to read, so that no later frame of the peer overtakes the write.
-void PeerLink::assist(const ExportLayout& own) {
-  if (try_begin_reading()) {
-    offers_seen_.store(reader_.offers(), std::memory_order_relaxed);
-    placer_.assist(own);
-    last_bulk_.store(now(), std::memory_order_relaxed);
-    end_reading();
-  }
-}
-
-bool PeerLink::can_fetch() {
-  const std::lock_guard guard(lock_);
-  return live_ && ndv_load(&writer_.layout()->fetches) != 0;
-}
-
-bool PeerLink::place(const ndv_frame& frame) {
-  if (DirectAccess::is_worth_sharing(frame) && can_fetch()) {
-    const std::lock_guard guard(lock_);
-    notify();
-  }
-  return placer_.place(frame);
-}
-
-std::optional<u32> PeerLink::access_in_progress() {
-  const std::lock_guard guard(lock_);
-  if (writer_.layout() == nullptr) {
-    return std::nullopt;
-  }
-  const u32 access = ndv_load_acquire(&writer_.layout()->accessing);
-  if (access % 2 == 0 || !outgoing_ || fabric::has_hung_up(outgoing_.get())) {
-    return std::nullopt;
-  }
-  return access;
-}
-
-void PeerLink::quiesce() {
-  using std::chrono::microseconds;
-  const Uncancellable uncancellable;
-  placer_.await_assist();
-  const auto access = access_in_progress();
-  for (microseconds pause(10); access && access_in_progress() == access;) {
-    std::this_thread::sleep_for(pause);
-    pause = std::min(2 * pause, microseconds(10'000));
+  } else if (stall_.lasted(writer_.retired()) > kStallNanoseconds &&
+             std::exchange(stall_reported_, stall_.since) != stall_.since) {
+    wake_peer(host::kFramesStall);
   }
 }
 

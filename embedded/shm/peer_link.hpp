@@ -4,28 +4,44 @@
 // The object outlives the link and is used again for another, so a stale pointer to it is safe.
 // At worst a frame for a process that has gone reaches one that has no such QP.
 //
-// Locks, outermost first: the right to read, the engine's, the peer_table's, this object's, the
-// placer's. The methods that change the link's state need the peer_table's lock.
+// Locks, outermost first: the right to read, the engine's, the peer table's, this object's. The
+// methods that change the link's state need the peer table's lock.
 #pragma once
 
 #include <atomic>
 #include <optional>
 
-#include "embedded/host/qpn_queue.hpp"
+#include "embedded/host/progress.hpp"
 #include "embedded/shm/direct_access.hpp"
-#include "embedded/shm/ring.hpp"
+#include "embedded/shm/write_fence.hpp"
 
 namespace ndv::shm {
-using namespace host;
 
-class alignas(kWriterSpacing) PeerLink {
+inline constexpr u32 kMaxRead = 1024 * 1024;
+
+// What all the links of a process share.
+struct LinkHome {
+  host::Progress& progress;
+  ExportLayout& exports;
+  ndv_device* device = nullptr;
+  ndv_link* wire = nullptr;  // the link by which the packets count that peers pass on
+};
+
+class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
  public:
   // What the other process hands over when it connects.
   struct Incoming {
     fabric::Descriptor socket;
     fabric::Descriptor ring;
-    fabric::Descriptor board;
+    fabric::Descriptor exports;
+    u32 doorbell = 0;  // this link's number over there
+    pid_t pid = 0;     // 0 unless both processes know each other by the same ids
   };
+
+  PeerLink(LinkHome& home, u32 number);
+
+  // Also its bit in this process's doorbell bitmap.
+  u32 number() const { return number_; }
 
   // State.
 
@@ -34,106 +50,155 @@ class alignas(kWriterSpacing) PeerLink {
   // The socket by which the ring went to the other side. Needs the lock, taken before it went.
   void set_outgoing(fabric::Descriptor socket);
   // Takes the socket, unless it throws.
-  void attach(Incoming& incoming, u32 bulk_size, bool may_place);
+  void attach(Incoming& incoming, u32 bulk_size, bool may_access);
   // The other side has hung up. What it sent before is still delivered.
   void close();
   // Frees a closed link's memory, if nothing is left to do.
   bool retire();
+  // After a wake by the socket, which is all that a peer has until it has the doorbell.
+  void woken();
 
-  bool is_attached() const { return attention_ != nullptr; }
+  bool is_attached() const { return peer_exports_.load(std::memory_order_acquire) != nullptr; }
   std::array<int, 2> sockets() const { return {outgoing_.get(), incoming_.get()}; }
-
-  // Sending. These need the lock.
-
-  void lock() { lock_.lock(); }
-  void unlock() { lock_.unlock(); }
-  // On false, the frame's QP has joined those that next_waiter() returns.
-  bool make_room(const ndv_frame& frame);
-  // After make_room() has failed: whether this is a datagram, and the peer has left the ring full
-  // for so long that it is lost.
-  bool gives_up_on(const ndv_frame& frame);
-  // Only after make_room(). Returns the ticket.
-  u32 put(const ndv_frame& frame);
-
-  // The rest lock for themselves.
-
-  // Passes on a packet that was meant for the peer. It is lost if there is no room.
-  void forward(const ndv_frame& frame);
   // Whether the peer writes its frames to the capture with this id.
   bool captures_to(u64 capture);
-  // A QP whose turn it is, if there is room for it.
-  std::optional<u32> next_waiter();
-  bool has_waiters() const { return has_waiters_.load(std::memory_order_relaxed); }
-  bool can_resume();
-  bool in_transit(u32 dest_qpn, u32 ticket);
-  // Nudges a peer that claims to be polling and takes no frames.
-  void prod_if_stalled();
+  const WriteFence& fence() const { return fence_; }
 
-  bool has_frame() const { return reader_.has_frame() && !failed_.load(std::memory_order_relaxed); }
-  // Hands frames to the engine, unless another thread is doing so. Returns how many.
-  unsigned receive(ndv_device* device, ndv_link* link, ndv_link* wire);
+  // Sending.
 
-  bool has_offer() const {
-    return reader_.offers() != offers_seen_.load(std::memory_order_relaxed);
+  ndv_link_verdict send(const ndv_frame& frame, u64 receipt);
+  // Passes on a packet that was meant for the peer. It is lost if there is no room.
+  void forward(const ndv_frame& frame);
+  bool in_transit(u32 qpn, u32 dest_qpn);
+
+  // The steps of send(), for a frame that goes to several peers or to none. They need the lock.
+  enum class Room { kFree, kFull, kLost };
+  void lock() { lock_.lock(); }
+  void unlock() { lock_.unlock(); }
+  // If it is full, the frame's QP gets a turn once there is room. A datagram is lost if the peer has
+  // left the ring full for long.
+  Room room_for(const ndv_frame& frame);
+  void put(const ndv_frame& frame, u16 flags = 0);
+
+  // Receiving.
+
+  // Reading the peer's count slows the peer down, so a poll does not do it every time.
+  bool seems_to_have_work() {
+    if (reader_.has_frame()) {
+      return true;
+    }
+    if (writer_.in_use() == 0) {
+      return waiters_.size() != 0;
+    }
+    if (const u32 skips = skips_.load(std::memory_order_relaxed); skips != 0) {
+      skips_.store(skips - 1, std::memory_order_relaxed);
+      return false;
+    }
+    skips_.store(writer_.in_use() / kFramesPerSkip, std::memory_order_relaxed);
+    return writer_.has_news() || (waiters_.size() != 0 && has_room_for_waiter());
   }
-  // Takes the peer's offer, unless another thread is reading.
-  void assist(const ExportLayout& own);
-  // When the peer last sent a full frame, or offered half a write.
-  u64 last_bulk() const { return last_bulk_.load(std::memory_order_relaxed); }
-  // Whether the peer can read this process's memory.
-  bool can_fetch();
-  bool place(const ndv_frame& frame);
+  bool has_work() const;
+  // Hands the engine a turn's worth of frames, acknowledgements, and QPs that now have room, unless
+  // another thread is doing so. Returns how much, as in PolledLink.
+  unsigned serve();
+  // Changes with each frame that is taken.
+  u32 frames_taken() const { return reader_.consumed().frames(); }
+  // Changes with each frame in either direction.
+  u32 activity() const { return reader_.consumed().word + writer_.retired().frames(); }
 
-  DirectAccess& placer() { return placer_; }
-  // Waits for the peer to leave this process's memory, or to die.
-  void quiesce();
+  // Tells the peer whether each poll looks at this link.
+  void set_watched(bool watched);
+  bool is_watched() const { return is_watched_.load(std::memory_order_relaxed); }
+  // Wakes a peer that claims to be listening and takes no frames.
+  void wake_if_stalled();
 
  private:
-  bool try_begin_reading() { return !reading_.exchange(true); }
-  // A full barrier, which make_room() relies on.
-  void end_reading() { reading_.exchange(false); }
-  bool has_room_for(const ndv_frame& frame);
-  bool has_room_for_waiter();
+  // How many polls pass between two looks at the peer's count: one for so many frames in flight.
+  static constexpr u32 kFramesPerSkip = 8;
+  // And how many before the first, where the last frame got a reply. That brings the count along.
+  static constexpr u32 kSkipsForReply = 48;
+  static const ndv_link_ops kOps;
+
+  ndv_link_verdict send_short(const ndv_frame_header& header, void* bytes, u64 receipt);
+  ndv_link_verdict send_as_frame(const ndv_frame_header& header, void* bytes, u64 receipt);
+  bool carry_out(const ndv_frame& frame);
+  bool is_live() const { return slot_limit_.load(std::memory_order_relaxed) != 0; }
+  // Needs the lock, or the right to read.
+  bool peer_listens() const {
+    return ndv_load(attention_.load(std::memory_order_acquire)) == host::kListening;
+  }
+  bool has_room_for_waiter() const { return !is_live() || writer_.has_room_for_any(); }
   void add_waiter(const ndv_frame_header& header);
   void publish_waiting();
-  void notify();
-  void nudge();
-  void fail_if_corrupt();
+  unsigned resume_waiters();
+
+  // Tells the peer of what has just been stored. No barrier is paid for where it is looking anyway:
+  // a process that stops looking does so once more, a tick later.
+  bool needs_notice() const {
+    ndv_compiler_barrier();
+    return ndv_load(&writer_.layout()->is_watched) == 0 || !peer_listens();
+  }
+  void notify() {
+    if (ndv_unlikely(needs_notice())) {
+      notify_slowly();
+    }
+  }
+  void notify_slowly();
+  void wake_peer(u32 reasons);
+  void ring_own_doorbell() const { home_.exports.doorbell_bitmap.ring(number_); }
+
+  bool try_begin_reading() { return !reading_.exchange(true); }
+  // A full barrier, which add_waiter() relies on.
+  void end_reading() { reading_.exchange(false); }
+  unsigned take_frames();
+  void receive_slowly(const Slot& slot, const u8* payload);
+  void report_count();
+  void take_carried_count(Consumed consumed);
+  unsigned take_count();
+  void retire_up_to(Consumed consumed);
+  void end_life();
   void fail();
-  std::optional<u32> access_in_progress();
 
   // Read by every poll.
   RingReader reader_;
-  std::atomic<u32> offers_seen_ = 0;
+  std::atomic<u32> skips_ = 0;
+  std::atomic<u32> first_skips_ = 0;
   std::atomic<bool> reading_ = false;
-  std::atomic<bool> has_waiters_ = false;
-  std::atomic<bool> unconfirmed_ = false;  // the peer may not have taken all that was sent
   std::atomic<bool> failed_ = false;
-  std::atomic<u64> last_bulk_ = 0;
+  std::atomic<bool> is_watched_ = false;
+  bool peer_awaits_count_ = false;  // a frame has been acknowledged since the last report
+  host::WorkQueue::List waiters_;
 
-  Lock lock_;
-  bool live_ = false;  // open, and neither failed nor closed
+  host::Lock lock_;
+  std::atomic<u32> slot_limit_ = 0;  // 0 unless it is open, and neither failed nor closed
+  // While the peer's exports are not known, it points to a word that asks for a wake.
+  std::atomic<const u64*> attention_;
+  LinkHome& home_;
   RingWriter writer_;
-  const u64* attention_ = nullptr;
-  u64 nudged_at_ = kPolling;
+
+  const u32 number_;
+  u32 doorbell_ = 0;
+  u32 copying_ = 0;  // threads that fill a frame without the lock
+  u64 woken_at_ = host::kListening;
+  u32 turns_until_responded_ = 0;
   fabric::Descriptor outgoing_;
   fabric::Descriptor incoming_;
-  Mapping board_;
+  host::Mapping exports_mapping_;
+  std::atomic<ExportLayout*> peer_exports_ = nullptr;
 
-  struct Stall {
-    u32 consumed = 0;
+  // Since when the peer's count has stood still.
+  struct Standstill {
+    u64 lasted(Consumed now_at);
+
+    Consumed consumed{};
     u64 since = 0;
-    bool prodded = false;
-  } stall_;
+  };
+  Standstill blockage_;
+  Standstill stall_;
+  u64 stall_reported_ = 0;
 
-  struct Blockage {
-    u32 consumed = 0;
-    u64 since = 0;
-  } blockage_;
-
-  QpnQueue waiters_;
-  size_t turns_until_answered_ = 0;
-  DirectAccess placer_;
+  DirectAccess direct_;
+  WriteFence fence_{*reader_.layout()};
 };
 
 }  // namespace ndv::shm

@@ -8,6 +8,8 @@
 namespace ndv::shm {
 namespace {
 
+using host::debug;
+
 // A full backlog, or a shortage of descriptors or memory.
 bool may_pass(const std::system_error& error) {
   constexpr std::array kPassing{EAGAIN, ETOOMANYREFS, EMFILE, ENFILE, ENOBUFS, ENOMEM};
@@ -30,45 +32,112 @@ void check_greeting(const Greeting& greeting, size_t length, const fabric::Membe
 
 }  // namespace
 
-PeerTable::PeerTable(fabric::Membership& membership, const ExportTable& board, Sleeper& sleeper)
+PeerTable::PeerTable(fabric::Membership& membership, const ExportTable& exports, LinkHome& home)
     : membership_(membership),
-      board_(board),
-      sleeper_(sleeper),
-      may_place_(!is_switched_on(kNoPlacementVariable) && board.view().capture == 0) {
+      exports_(exports),
+      home_(home),
+      sleeper_(home.progress.sleeper()),
+      may_access_(!host::is_switched_on(kNoPlacementVariable)) {
   // By edge, or a caller that cannot be accepted for now would keep the helper spinning.
   sleeper_.watch(membership_.listener(), EPOLLIN | EPOLLET);
 }
 
-ndv_cold PeerLink* PeerTable::find_route(u32 qpn) {
-  const Uncancellable uncancellable;
+template <typename Action>
+void PeerTable::attempt(Action action) noexcept {
+  const host::Uncancellable uncancellable;
   const std::lock_guard guard(mutex_);
   try {
-    if (const auto owner = membership_.other_owner(block_of(qpn))) {
-      routes_[block_of(qpn)] = line_to(*owner).peer;
-    }
+    action();
   } catch (const std::exception& error) {
-    debug(error.what(), qpn);
+    debug(error.what());
+  }
+}
+
+PeerLink* PeerTable::find_existing(u32 qpn) {
+  if (linked_peer(qpn) == nullptr) {
+    attempt([&] {
+      const auto owner = membership_.other_owner(host::block_of(qpn));
+      if (const Line* known = owner ? find_line(*owner) : nullptr) {
+        routes_[host::block_of(qpn)] = known->peer;
+      }
+    });
   }
   return linked_peer(qpn);
 }
 
-std::vector<PeerLink*> PeerTable::peers_in(fabric::Group group) {
-  const Uncancellable uncancellable;
-  const std::lock_guard guard(mutex_);
-  std::vector<PeerLink*> peers;
-  try {
+ndv_cold PeerTable::Finding PeerTable::find_route(u32 qpn) {
+  Finding finding;
+  attempt([&] {
+    if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
+      finding = find_or_order(*owner);
+      routes_[host::block_of(qpn)] = finding.link;
+      // One frame is lost for each failure, and the next has it tried again.
+      unobtainable_.reset(owner->index);
+    }
+  });
+  return finding;
+}
+
+bool PeerTable::find_all(fabric::Group group, std::bitset<fabric::kMaxMembers>& numbers) {
+  bool is_complete = true;
+  attempt([&] {
     const auto indices = membership_.indices_in(group);
-    for (u32 index = 0; index < indices.size(); ++index) {
-      if (indices[index]) {
-        peers.push_back(line_to(membership_.member_at(index)).peer);
+    for (u32 index = 0, left = indices.count(); left != 0; left -= indices[index++] ? 1 : 0) {
+      const Finding finding = indices[index] ? find_or_order(membership_.member_at(index)) : Finding{};
+      is_complete &= !finding.is_coming;
+      if (finding.link != nullptr) {
+        numbers.set(finding.link->number());
       }
     }
-  } catch (const std::exception& error) {
-    debug(error.what());
+    // A failure stands for as long as the frame waits for other members.
+    if (is_complete) {
+      unobtainable_ &= ~indices;
+    }
+  });
+  return is_complete;
+}
+
+PeerTable::Finding PeerTable::find_or_order(const fabric::Member& member) {
+  if (const Line* known = find_line(member)) {
+    return {known->peer};
   }
-  std::ranges::sort(peers);
-  peers.erase(std::unique(peers.begin(), peers.end()), peers.end());
-  return peers;
+  if (member.index >= fabric::kMaxMembers || unobtainable_[member.index]) {
+    return {};
+  }
+  ordered_.set(member.index);
+  put_off();
+  return {nullptr, true};
+}
+
+void PeerTable::connect(u32 qpn) noexcept {
+  if (linked_peer(qpn) == nullptr) {
+    attempt([&] {
+      if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
+        routes_[host::block_of(qpn)] = line_to(*owner).peer;
+      }
+    });
+  }
+}
+
+void PeerTable::connect_all(fabric::Group group) noexcept {
+  attempt([&] {
+    ordered_ |= membership_.indices_in(group);
+    fill_orders();
+  });
+}
+
+void PeerTable::fill_orders() {
+  for (u32 index = 0; ordered_.any(); ++index) {
+    if (ordered_[index]) {
+      ordered_.reset(index);
+      unobtainable_.set(index);
+      try {
+        unobtainable_[index] = !line_to(membership_.member_at(index)).is_up();
+      } catch (const std::exception& error) {
+        debug(error.what());
+      }
+    }
+  }
 }
 
 PeerTable::Line& PeerTable::line_to(const fabric::Member& member) {
@@ -95,7 +164,7 @@ PeerTable::Line& PeerTable::free_line() {
     fabric::fail(EUSERS, "too many peers");
   }
   auto& peer = peers_[lines_.size()];
-  peer = std::make_unique<PeerLink>();
+  peer = std::make_unique<PeerLink>(home_, lines_.size());
   lines_.push_back({peer.get()});
   peer_count_ = lines_.size();
   return lines_.back();
@@ -103,7 +172,7 @@ PeerTable::Line& PeerTable::free_line() {
 
 PeerTable::Line& PeerTable::open_line(const fabric::Member& member, bool is_reply) {
   const u32 bulk_size = bulk_size_between(membership_.self(), member);
-  fabric::Descriptor ring = make_shared_file("ndverbs-ring", ring_size(bulk_size));
+  fabric::Descriptor ring = host::make_shared_file("ndverbs-ring", ring_size(bulk_size));
   Line& line = free_line();
   line.peer->open(ring, bulk_size);
   line = {line.peer, Line::State::kDialling, member, is_reply, std::move(ring)};
@@ -124,12 +193,13 @@ void PeerTable::dial(Line& line) {
 }
 
 void PeerTable::greet(Line& line) {
-  const Greeting greeting{fabric::kVersion, line.is_reply, membership_.self(), line.member.id};
+  const Greeting greeting{fabric::kVersion, line.is_reply, membership_.self(), line.member.id,
+ line.peer->number(), ::getpid(), sizeof(void*), 0};
   fabric::Descriptor socket = membership_.connect(line.member);
   sleeper_.watch(socket.get());
   const std::lock_guard guard(*line.peer);
   fabric::send_message(socket.get(), std::as_bytes(std::span(&greeting, 1)),
-                       {line.ring.get(), board_.file()});
+                       {line.ring.get(), exports_.file()});
   line.peer->set_outgoing(std::move(socket));
   line.ring.reset();
   line.state = Line::State::kOpen;
@@ -170,6 +240,7 @@ bool PeerTable::tend() {
     return false;
   }
   const std::lock_guard guard(mutex_);
+  fill_orders();
   if (accept_failed_) {
     admit_callers();
   }
@@ -201,6 +272,8 @@ void PeerTable::handle(int fd) {
     // The greeting of a peer that has gone may still wait, with its last frames.
     admit_callers();
     close_line(line);
+  } else {
+    line.peer->woken();
   }
 }
 
@@ -236,6 +309,11 @@ void PeerTable::hear(fabric::Descriptor& socket) {
   try {
     if (length > 0) {
       check_greeting(greeting, length, membership_.self());
+      incoming.doorbell = greeting.doorbell;
+      if (greeting.pid == fabric::peer_pid(incoming.socket.get()) &&
+          greeting.pointer_size == sizeof(void*)) {
+        incoming.pid = greeting.pid;
+      }
       answer(greeting, incoming);
     }
   } catch (const std::exception& error) {
@@ -255,7 +333,7 @@ void PeerTable::answer(const Greeting& greeting, PeerLink::Incoming& incoming) {
   }
   Line& line = known != nullptr ? *known : open_line(greeting.from, true);
   try {
-    line.peer->attach(incoming, bulk_size_between(membership_.self(), greeting.from), may_place_);
+    line.peer->attach(incoming, bulk_size_between(membership_.self(), greeting.from), may_access_);
   } catch (const std::system_error&) {
     close_line(line);
     throw;

@@ -2,9 +2,11 @@
 // Finds the peer for a QP number, and makes and ends the links to peers.
 //
 // Whoever sends first makes a ring, connects to the other's socket and leaves a greeting there
-// with the ring and its board. The other's helper replies in kind. Neither waits for the other.
+// with the ring and its export table. The other's helper replies in kind. Neither waits for the other.
+// Making a link allocates, so a thread that is posting leaves that to the helper.
 #pragma once
 
+#include <bitset>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -15,13 +17,16 @@
 #include "embedded/shm/peer_link.hpp"
 
 namespace ndv::shm {
-using namespace host;
 
 struct Greeting {
   u32 version;  // first in every version
   u32 is_reply;
   fabric::Member from;
   u64 to;
+  u32 doorbell;      // the bit that tells the sender of this link
+  pid_t pid;         // as the sender knows itself
+  u32 pointer_size;
+  u32 reserved;
 };
 
 // The first few members get large rings between them, so that a crowd stays small in memory.
@@ -32,23 +37,31 @@ inline u32 bulk_size_between(const fabric::Member& one, const fabric::Member& ot
 
 class PeerTable {
  public:
-  PeerTable(fabric::Membership& membership, const ExportTable& board, Sleeper& sleeper);
+  // The link to a member, or why there is none.
+  struct Finding {
+    PeerLink* link = nullptr;
+    bool is_coming = false;  // the helper is making it
+  };
 
-  // Every peer object there is, in use or not.
-  std::span<const std::unique_ptr<PeerLink>> peers() const {
+  PeerTable(fabric::Membership& membership, const ExportTable& exports, LinkHome& home);
+
+  // Every link object there is, in use or not, by number.
+  std::span<const std::unique_ptr<PeerLink>> links() const {
     return {peers_.data(), peer_count_.load(std::memory_order_acquire)};
   }
 
-  PeerLink* linked_peer(u32 qpn) const {
-    return routes_[block_of(qpn)].load(std::memory_order_acquire);
+  // These three do not allocate. The last two order the links that they lack.
+  PeerLink* find_existing(u32 qpn);
+  Finding find(u32 qpn) {
+    PeerLink* link = linked_peer(qpn);
+    return ndv_likely(link != nullptr) ? Finding{link} : find_route(qpn);
   }
-  // Makes the link if need be. Null if no other process has the number.
-  PeerLink* peer_for(u32 qpn) {
-    PeerLink* peer = linked_peer(qpn);
-    return ndv_likely(peer != nullptr) ? peer : find_route(qpn);
-  }
-  // In the order in which their locks are taken.
-  std::vector<PeerLink*> peers_in(fabric::Group group);
+  // The numbers of the links to the group's members. False if some are yet to come.
+  bool find_all(fabric::Group group, std::bitset<fabric::kMaxMembers>& numbers);
+
+  // These make the links at once. One that cannot be made is tried again when it is needed.
+  void connect(u32 qpn) noexcept;
+  void connect_all(fabric::Group group) noexcept;
 
   // How many links have ended so far.
   unsigned departures() const { return departures_; }
@@ -75,8 +88,15 @@ class PeerTable {
     bool is_up() const { return state == State::kDialling || state == State::kOpen; }
   };
 
-  PeerLink* find_route(u32 qpn);
+  PeerLink* linked_peer(u32 qpn) const {
+    return routes_[host::block_of(qpn)].load(std::memory_order_acquire);
+  }
+  template <typename Action>
+  void attempt(Action action) noexcept;
+  Finding find_route(u32 qpn);
+  Finding find_or_order(const fabric::Member& member);
   Line& line_to(const fabric::Member& member);
+  void fill_orders();
   Line* find_line(const fabric::Member& member);
   Line& free_line();
   Line& open_line(const fabric::Member& member, bool is_reply);
@@ -91,9 +111,10 @@ class PeerTable {
   void answer(const Greeting& greeting, PeerLink::Incoming& incoming);
 
   fabric::Membership& membership_;
-  const ExportTable& board_;
-  Sleeper& sleeper_;
-  const bool may_place_;
+  const ExportTable& exports_;
+  LinkHome& home_;
+  host::Sleeper& sleeper_;
+  const bool may_access_;
 
   std::atomic<size_t> peer_count_ = 0;
   std::array<std::unique_ptr<PeerLink>, fabric::kMaxMembers> peers_;
@@ -104,6 +125,9 @@ class PeerTable {
   std::mutex mutex_;
   std::deque<Line> lines_;                   // one for each peer object
   std::vector<fabric::Descriptor> callers_;  // accepted, and yet to greet
+  // By member index: links that the helper is to make, and those that it could not.
+  std::bitset<fabric::kMaxMembers> ordered_;
+  std::bitset<fabric::kMaxMembers> unobtainable_;
   bool accept_failed_ = false;
 };
 

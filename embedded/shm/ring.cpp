@@ -1,15 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/shm/ring.hpp"
 
-#include <sys/mman.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-#include <cstddef>
 #include <cstring>
-
-#include "abi/geometry.h"
 
 namespace ndv::shm {
 namespace {
@@ -17,196 +9,159 @@ namespace {
 static_assert(sizeof(ndv_path) <= kLineSize);
 static_assert(std::has_unique_object_representations_v<ndv_path>);
 
-constexpr u32 kSlotsFetchedAhead = 4;
-
-u32 stamp_for(u64 position) {
-  return static_cast<u32>(position / kSlots) + 1;
-}
-
-u32 payload_size(const ndv_frame_header& header) {
-  const bool has_payload = header.op == NDV_FRAME_SEND || header.op == NDV_FRAME_WRITE ||
-                           header.op == NDV_FRAME_READ_DATA;
-  return has_payload ? ndv_frame_payload_size(&header) : 0;
-}
-
-// Where in the header a small payload starts.
-size_t inline_offset(const ndv_frame_header& header) {
-  return header.op == NDV_FRAME_WRITE ? offsetof(ndv_frame_header, operand)
-                                      : offsetof(ndv_frame_header, address);
-}
-
-bool fits_inline(const ndv_frame_header& header) {
-  return payload_size(header) <= sizeof(header) - inline_offset(header);
-}
-
-u8* inline_payload(Slot& slot) {
-  return reinterpret_cast<u8*>(&slot.header) + inline_offset(slot.header);
-}
-
 u32 bulk_bytes(const ndv_frame_header& header, bool new_path) {
   const u32 lines = fits_inline(header) ? 0 : (header.length + kLineSize - 1) / kLineSize;
   return (lines + (new_path ? 1 : 0)) * kLineSize;
 }
 
-// A frame's bytes never wrap: what is too short at the end of the area is skipped.
-u32 bulk_end(u32 position, u32 bytes, u32 bulk_size) {
-  const u32 left = bulk_size - (position & (bulk_size - 1));
-  return position + bytes + (bytes > left ? left : 0);
+u8* inline_payload(Slot& slot) {
+  return reinterpret_cast<u8*>(&slot.header) + inline_offset(slot.header.op);
 }
 
-// Moves `position` past a frame's bytes, and returns their address.
-u8* advance_bulk(RingLayout* ring, u32 bulk_size, u32& position, u32 bytes) {
-  position = bulk_end(position, bytes, bulk_size);
-  return reinterpret_cast<u8*>(ring + 1) + ((position - bytes) & (bulk_size - 1));
-}
-
-// Past the caches, where the processor can. The reader had these lines last, and taking each back
-// from its cache is slower than going through memory.
-ndv_apart void stream(const ndv_payload& payload, u8* to) {
-#ifdef __SSE2__
-  if (const ndv_span& span = payload.spans[0]; payload.count == 1 && span.memory != nullptr) {
-    const auto* source = static_cast<const __m128i*>(ndv_memory_map(span.memory, span.offset));
-    for (u32 i = 0; i < kMaxFramePayload / sizeof(__m128i); ++i) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to) + i, _mm_loadu_si128(source + i));
-    }
-    _mm_sfence();
-    return;
-  }
-#endif
-  ndv_payload_read(&payload, to);
+u32 refusal_mark(u16 count) {
+  return Consumed::kFrame | static_cast<u16>(count + 1);
 }
 
 }  // namespace
 
-RingWriter::RingWriter(const fabric::Descriptor& file, u32 bulk_size)
-    : memory_(file, ring_size(bulk_size), PROT_READ | PROT_WRITE), bulk_size_(bulk_size) {}
+// A frame's bytes never wrap: what is too short at the end of the area is skipped.
+u32 RingEnd::bulk_end(u32 position, u32 bytes) const {
+  const u32 left = bulk_size() - (position & (bulk_size() - 1));
+  return position + bytes + (bytes > left ? left : 0);
+}
+
+u8* RingEnd::advance_bulk(u32& position, u32 bytes) const {
+  position = bulk_end(position, bytes);
+  return reinterpret_cast<u8*>(layout() + 1) + ((position - bytes) & (bulk_size() - 1));
+}
+
+void RingWriter::attach(const fabric::Descriptor& file, u32 bulk_size) {
+  memory_.overlay(file, ring_size(bulk_size));
+  bulk_size_ = bulk_size;
+}
+
+void RingWriter::detach() {
+  memory_.blank();
+  produced_ = 0;
+  retired_ = 0;
+  bulk_produced_ = 0;
+  bulk_retired_ = 0;
+  path_ = {};
+}
 
 bool RingWriter::is_new_path(const ndv_frame& frame) const {
   return frame.header.transport == NDV_QPT_UD &&
          std::memcmp(frame.path, &path_, sizeof(path_)) != 0;
 }
 
-bool RingWriter::has_room_for(const ndv_frame& frame) {
-  const bool is_acknowledgement = is_answer(frame.header) && frame.header.op != NDV_FRAME_READ_DATA;
-  return has_room(is_acknowledgement ? kSlots : kDataSlots,
-                  bulk_bytes(frame.header, is_new_path(frame)));
+bool RingWriter::has_room_for(const ndv_frame& frame) const {
+  const bool is_nak = frame.header.op == NDV_FRAME_ACK;
+  return has_room(is_nak ? kSlots : kDataSlots, bulk_bytes(frame.header, is_new_path(frame)));
 }
 
-bool RingWriter::has_room_for_any() {
-  return has_room(kDataSlots, kMaxFramePayload + kLineSize);
+bool RingWriter::has_room_for_any() const {
+  return has_room(kDataSlots, max_payload_for(bulk_size()) + kLineSize);
 }
 
-bool RingWriter::has_room(u32 slot_limit, u32 bulk_bytes) {
-  const u32 end = bulk_end(bulk_produced_, bulk_bytes, bulk_size_);
-  const auto fits = [&] { return in_use() < slot_limit && end - bulk_consumed_ <= bulk_size_; };
-  if (ndv_likely(fits())) {
-    return true;
-  }
-  refresh();
-  return fits();
+bool RingWriter::has_room(u32 slot_limit, u32 bulk_bytes) const {
+  const u32 end = bulk_end(bulk_produced_.load(std::memory_order_relaxed), bulk_bytes);
+  return in_use() < slot_limit && end - bulk_retired_.load(std::memory_order_acquire) <= bulk_size();
 }
 
-void RingWriter::refresh() {
-  const u64 word = ndv_load_acquire(&layout()->consumed);
-  const auto slots = static_cast<u32>(word);
-  const auto bulk = static_cast<u32>(word >> 32);
-  const bool left_bulk_behind = slots == static_cast<u32>(produced_) && bulk != bulk_produced_;
-  if (slots - consumed_ > in_use() || bulk - bulk_consumed_ > bulk_produced_ - bulk_consumed_ ||
-      left_bulk_behind) {
-    corrupt_ = true;
-    return;
-  }
-  consumed_ = slots;
-  bulk_consumed_ = bulk;
-}
-
-u32 RingWriter::put(const ndv_frame& frame, bool from_wire) {
-  // The reader is spinning on the slot's line, so the slot is made here and stored in one burst.
-  const bool new_path = from_wire || is_new_path(frame);
-  Slot made{0, (new_path ? kNewPath : 0U) | (from_wire ? kFromWire : 0U), frame.header};
-  u8* bulk = advance_bulk(layout(), bulk_size_, bulk_produced_, bulk_bytes(frame.header, new_path));
+RingWriter::Reservation RingWriter::reserve(const ndv_frame& frame, u64 receipt, Consumed opposite,
+                                            u16 flags) {
+  const bool new_path = (flags & kFromWire) != 0 || is_new_path(frame);
+  u32 position = bulk_produced_.load(std::memory_order_relaxed);
+  u8* bulk = advance_bulk(position, bulk_bytes(frame.header, new_path));
+  bulk_produced_.store(position, std::memory_order_relaxed);
   if (new_path) {
     path_ = *frame.path;
     std::memcpy(bulk, &path_, sizeof(path_));
     bulk += kLineSize;
   }
-  if (const u32 size = payload_size(frame.header); size == kMaxFramePayload) {
-    stream(frame.payload, bulk);
-  } else if (size != 0) {
-    ndv_payload_read(&frame.payload, fits_inline(frame.header) ? inline_payload(made) : bulk);
+  const u16 count = take_slot(receipt);
+  Slot& slot = slot_at(count);
+  slot.flags = flags | (new_path ? kNewPath : 0);
+  slot.consumed = opposite;
+  slot.header = frame.header;
+  u8* beside = reinterpret_cast<u8*>(&slot.header) + inline_offset(frame.header.op);
+  return {&slot, static_cast<u16>(count + 1), fits_inline(frame.header) ? beside : bulk};
+}
+
+void RingWriter::fill(const Reservation& reservation, const ndv_frame& frame) {
+  if (has_payload(frame.header.op)) {
+    ndv_payload_read(&frame.payload, reservation.payload);
   }
-  Slot& slot = layout()->slots[produced_ % kSlots];
-  slot.flags = made.flags;
-  slot.header = made.header;
-  ndv_store_release(&slot.stamp, stamp_for(produced_));
-  // The reader had this line last. Taking it back now keeps that wait off a later frame's way.
-  __builtin_prefetch(&layout()->slots[(produced_ + kSlotsFetchedAhead) % kSlots], 1);
-  return static_cast<u32>(++produced_);
 }
 
-void RingReader::attach(const fabric::Descriptor& file, u32 bulk_size) {
-  memory_.overlay(file, ring_size(bulk_size));
-  bulk_size_ = bulk_size;
+bool RingWriter::is_refused(u16 count) const {
+  return ndv_load(&layout()->refused[count % kSlots]) == refusal_mark(count);
 }
 
-void RingReader::detach() {
-  bulk_size_ = 0;
-  memory_.blank();
-  position_ = 0;
-  bulk_position_ = 0;
-  path_ = {};
-}
-
-// Slots may be released and written again meanwhile, so a gap does not end the search.
-bool RingReader::has_answer_from(u32 qpn) const {
-  const u64 first = position();
-  for (u64 at = first; at < first + kSlots; ++at) {
-    const Slot& slot = slot_at(at);
-    if (ndv_load_acquire(&slot.stamp) == stamp_for(at) && peek(slot.header.src_qpn) == qpn &&
-        peek(slot.header.op) >= NDV_FRAME_ACK) {
+bool RingWriter::holds_request_of(u32 qpn, bool or_unread) const {
+  const u16 first = retired().frames();
+  const u16 read = consumed().frames() - first;
+  for (u16 age = 0; age < static_cast<u16>(produced() - first); ++age) {
+    const u16 count = first + age;
+    const ndv_frame_header& header = slot_at(count).header;
+    if (peek(header.src_qpn) == qpn && peek(header.op) < NDV_FRAME_ACK &&
+        (age >= read ? or_unread : sent_[count % kSlots].receipt != 0 && !is_refused(count))) {
       return true;
     }
   }
   return false;
 }
 
-bool RingReader::take(Arrival& arrival) {
-  const Slot& shared = slot_at(position());
-  if (ndv_load_acquire(&shared.stamp) != stamp_for(position())) {
-    return false;
+// A poller may take a frame as soon as the memory is there, and needs the size then.
+void RingReader::attach(const fabric::Descriptor& file, u32 bulk_size) {
+  bulk_size_ = bulk_size;
+  memory_.overlay(file, ring_size(bulk_size));
+}
+
+void RingReader::detach() {
+  memory_.blank();
+  consumed_ = 0;
+  bulk_position_ = 0;
+  path_ = {};
+}
+
+bool RingReader::is_corrupt() const {
+  const u16 next = consumed().frames() + 1;
+  const u16 stamp = peek(slot_at(next - 1U).stamp);
+  return stamp != next && stamp != static_cast<u16>(next - kSlots) && stamp != 0;
+}
+
+// Slots may be released and written again meanwhile, so a gap does not end the search.
+bool RingReader::has_response_from(u32 qpn) const {
+  const u16 first = consumed().frames();
+  for (u32 age = 0; age < kSlots; ++age) {
+    const ndv_frame_header& header = slot_at(first + age).header;
+    if (is_written(first + age) && peek(header.src_qpn) == qpn &&
+        peek(header.op) >= NDV_FRAME_ACK) {
+      return true;
+    }
   }
-  Slot& slot = arrival.slot;
-  slot = shared;
-  // Keeps the compiler from reading the ring again in place of the copy.
-  ndv_compiler_barrier();
-  const u32 size = payload_size(slot.header);
-  if (size > kMaxFramePayload || (slot.flags & ~kSlotFlags) != 0) {
-    return false;
+  return false;
+}
+
+ndv_apart const u8* RingReader::take_bulk(Slot& copy) {
+  const bool new_path = (copy.flags & kNewPath) != 0;
+  if ((!fits_inline(copy.header) && copy.header.length > max_payload_for(bulk_size())) ||
+      (copy.flags & ~kSlotFlags) != 0) {
+    return nullptr;
   }
-  const u8* bulk = advance_bulk(layout(), bulk_size(), bulk_position_,
-                                bulk_bytes(slot.header, (slot.flags & kNewPath) != 0));
-  if ((slot.flags & kNewPath) != 0) {
+  const u8* bulk = advance_bulk(bulk_position_, bulk_bytes(copy.header, new_path));
+  if (new_path) {
     std::memcpy(&path_, bulk, sizeof(path_));
     bulk += kLineSize;
   }
-  const u8* payload = fits_inline(slot.header) ? inline_payload(slot) : bulk;
-  arrival.span = {nullptr, reinterpret_cast<uintptr_t>(payload), size, 0};
-  arrival.frame = {slot.header, {&arrival.span, size != 0 ? 1U : 0U}, &path_};
-  return true;
+  return fits_inline(copy.header) ? inline_payload(copy) : bulk;
 }
 
-// A hint, on which nothing depends but the sender's own wait.
-bool RingReader::is_followed_by_like(const ndv_frame_header& request) const {
-  const Slot& next = slot_at(position() + 1);
-  return peek(next.stamp) == stamp_for(position() + 1) && peek(next.header.op) == request.op &&
-         peek(next.header.dest_qpn) == request.dest_qpn &&
-         (peek(next.header.flags) & NDV_FRAME_WANTS_ACK) != 0;
-}
-
-void RingReader::release() {
-  const u64 next = position() + 1;
-  position_.store(next, std::memory_order_relaxed);
-  ndv_store_release(&layout()->consumed, u64{bulk_position_} << 32 | static_cast<u32>(next));
+void RingReader::refuse() {
+  const Consumed before = consumed();
+  ndv_store(&layout()->refused[before.frames() % kSlots], refusal_mark(before.frames()));
+  advance({(before.frames() + 1U) * Consumed::kFrame | static_cast<u16>(before.refusals() + 1)});
 }
 
 }  // namespace ndv::shm

@@ -4,178 +4,312 @@
 // Each frame takes one slot, which is one cache line and says by its stamp that it is there. A
 // payload that does not fit beside the header goes to the bulk area, whose positions both sides
 // work out alike. Either side keeps its own positions and trusts nothing that the other wrote.
+//
+// The reader's count of consumed frames is also their acknowledgement, unless it has marked one as
+// refused. The writer keeps each frame's receipt until the count has passed it.
 #pragma once
+
+#include <sys/uio.h>
 
 #include <array>
 #include <atomic>
+#include <tuple>
 
+#include "abi/geometry.h"
 #include "embedded/host/mapping.hpp"
 #include "embedded/host/support.hpp"
 #include "engine/link.h"
 
 namespace ndv::shm {
-using namespace host;
 
 inline constexpr u32 kLineSize = 64;
 inline constexpr u32 kSlots = 256;
-inline constexpr u32 kMaxFramePayload = 16 * 1024;
-inline constexpr u32 kSmallBulk = 4 * kMaxFramePayload;
-inline constexpr u32 kLargeBulk = 16 * kMaxFramePayload;
+// The others are kept for NAKs, since one that waits for room is lost if its QP goes meanwhile.
+inline constexpr u32 kDataSlots = 192;
+inline constexpr u32 kSmallBulk = 64 * 1024;
+inline constexpr u32 kLargeBulk = 256 * 1024;
 
-// An acknowledgement that had to wait would be lost if its QP were destroyed meanwhile, so there
-// is always a slot for one. Other frames are sent only while fewer than this many slots are in
-// use, and requests only while the same holds for the opposite ring.
-inline constexpr u32 kDataSlots = kSlots / 2 - 8;
+constexpr u32 max_payload_for(u32 bulk_size) {
+  return bulk_size == kLargeBulk ? 32 * 1024 : 16 * 1024;
+}
 
-inline bool is_answer(const ndv_frame_header& header) {
+inline bool is_response(const ndv_frame_header& header) {
   return header.op >= NDV_FRAME_ACK;
 }
 
-enum SlotFlag : u32 {
+// Whether the frame was sent with a receipt.
+inline bool awaits_acknowledgement(const ndv_frame_header& header) {
+  return header.transport == NDV_QPT_RC && header.op <= NDV_FRAME_WRITE;
+}
+
+// How far a reader has come: its consumed frames in the upper half, and the refused ones among them
+// in the lower. Both counts wrap.
+struct Consumed {
+  static constexpr u32 kFrame = 1 << 16;
+
+  u16 frames() const { return word >> 16; }
+  u16 refusals() const { return word; }
+  bool operator==(const Consumed&) const = default;
+
+  u32 word;
+};
+
+enum SlotFlag : u16 {
   kNewPath = 1 << 0,   // the bulk area has this frame's path; otherwise that of the last one holds
   kFromWire = 1 << 1,  // the writer received it, and is only passing it on
   kSlotFlags = kNewPath | kFromWire,
 };
 
 struct alignas(kLineSize) Slot {
-  u32 stamp;  // the number of the pass through the ring, from 1; stored last
-  u32 flags;
+  u16 stamp;  // the frame's number, from 1; stored last
+  u16 flags;
+  Consumed consumed;        // of the opposite ring, which saves its writer a cache miss
   ndv_frame_header header;  // a small payload lies over the fields that the operation leaves out
 };
 static_assert(sizeof(Slot) == kLineSize);
 
+// Where in the header a small payload starts.
+constexpr u32 inline_offset(u8 op) {
+  return op == NDV_FRAME_WRITE ? offsetof(ndv_frame_header, operand)
+                               : offsetof(ndv_frame_header, address);
+}
+
+constexpr bool has_payload(u8 op) {
+  return op <= NDV_FRAME_WRITE || op == NDV_FRAME_READ_DATA;
+}
+
+inline bool fits_inline(const ndv_frame_header& header) {
+  return header.length <= sizeof(header) - inline_offset(header.op) || !has_payload(header.op);
+}
+
 enum Waiting : u32 {
   kNothingWaits,
   kRequestsWait,
-  kAnswersWait,
+  kResponsesWait,
 };
 
-// The second half of a long direct write, which the writer offers to the reader's processor.
-struct Share {
-  // kTaken -> kReaderDone, and the writer stores the tail; or
-  // kTaken -> kWriterDone -> kFinishing -> kComplete, and the reader does; or
-  // kTaken -> kWriterDone -> kAbandoned -> kFailed, and nobody does.
-  enum State : u32 {
-    kWithdrawn,
-    kOffered,
-    kTaken,
-    kWriterDone,
-    kFinishing,
-    kAbandoned,
-    kReaderDone,
-    kComplete,
-    kFailed
-  };
-
-  u32 state;
-  u32 offers;              // so far
-  u64 source;              // in the writer's memory
-  u64 tail;                // the bytes that have to land last, by whoever is done last
-  ndv_frame_header write;  // of the half
+// The direct write that a ring's writer is making in the reader's memory.
+struct DirectWrite {
+  u64 claim;  // its key, and above that the target QP; 0 for none
+  u32 serial;
+  pid_t thread;
+  // What the system calls are given as their remote ranges. The reader cancels the write by taking
+  // the lengths of the second ones away.
+  std::array<std::array<iovec, 2>, 2> calls;
 };
 
 // The bulk area follows.
 struct RingLayout {
-  alignas(kWriterSpacing) u32 waiting;  // by the writer: what it has no room for
-  u32 fetches;                          // by the reader: whether it can read the writer's memory
-  alignas(kWriterSpacing) Share share;
-  alignas(kWriterSpacing) u64 consumed;   // by the reader: slots, and above them bulk bytes
-  alignas(kWriterSpacing) u32 accessing;  // by the reader: odd while it is in the writer's memory
-  alignas(kWriterSpacing) std::array<Slot, kSlots> slots;
+  alignas(host::kWriterSpacing) Waiting waiting;  // by the writer: what it has no room for
+  u32 is_watched;    // by the reader: each poll looks here, so the doorbell can be left alone
+  u32 takes_writes;  // by the reader: it can tell where a direct write of the writer stands
+  alignas(host::kWriterSpacing) Consumed consumed;
+  // By the reader, before it counts a refused frame: that frame's stamp, and a bit above it.
+  alignas(host::kWriterSpacing) std::array<u32, kSlots> refused;
+  alignas(host::kWriterSpacing) DirectWrite direct;
+  alignas(host::kWriterSpacing) std::array<Slot, kSlots> slots;
 };
 
 constexpr size_t ring_size(u32 bulk_size) {
   return sizeof(RingLayout) + bulk_size;
 }
 
-// For one thread at a time.
-class RingWriter {
- public:
-  RingWriter() = default;
-  RingWriter(const fabric::Descriptor& file, u32 bulk_size);
+// To the sanitizer, attaching and detaching a ring are writes that race with this.
+template <typename Word>
+__attribute__((no_sanitize("thread"))) Word peek(const Word& word) {
+  return *static_cast<const volatile Word*>(&word);
+}
 
+// The address of a ring never changes, and reads as zeros while none is attached. So the const
+// methods of both its ends may be called by any thread at any time.
+class RingEnd {
+ public:
   RingLayout* layout() const { return memory_.as<RingLayout>(); }
 
-  bool has_room_for(const ndv_frame& frame);
-  bool has_room_for_any();
-  // Only after has_room_for(), or for a frame from the wire, has_room_for_any(). Returns its
-  // ticket.
-  u32 put(const ndv_frame& frame, bool from_wire = false);
+ protected:
+  // Moves `position` past `bytes` of the bulk area, and returns their address.
+  u8* advance_bulk(u32& position, u32 bytes) const;
+  u32 bulk_end(u32 position, u32 bytes) const;
+  u32 bulk_size() const { return bulk_size_.load(std::memory_order_acquire); }
+  Slot& slot_at(u32 count) const { return layout()->slots[count % kSlots]; }
 
-  // Reads the reader's position, which costs both sides a cache miss.
-  void refresh();
-  // These go by the last refresh.
-  bool is_corrupt() const { return corrupt_; }
-  u32 consumed() const { return consumed_; }
-  bool is_empty() const { return in_use() == 0; }
-  bool holds(u32 ticket) const { return static_cast<u32>(produced_) - ticket < in_use(); }
-
- private:
-  u32 in_use() const { return static_cast<u32>(produced_) - consumed_; }
-  bool is_new_path(const ndv_frame& frame) const;
-  bool has_room(u32 slot_limit, u32 bulk_bytes);
-
-  Mapping memory_;
-  u64 produced_ = 0;
-  u32 consumed_ = 0;
-  u32 bulk_size_ = 0;
-  u32 bulk_produced_ = 0;
-  u32 bulk_consumed_ = 0;
-  bool corrupt_ = false;
-  ndv_path path_{};
+  host::Mapping memory_{ring_size(kLargeBulk)};
+  std::atomic<u32> bulk_size_ = kSmallBulk;
 };
 
-// A frame on its way out of a ring. The header is a private copy; a large payload is not.
-struct Arrival {
-  Slot slot;
-  ndv_span span;
-  ndv_frame frame;
-};
-
-// Its address never changes, and reads as an empty ring while none is attached. So the const
-// methods may be called by any thread. The others are for one thread at a time.
-class RingReader {
+// One thread at a time puts frames, and one at a time retires them.
+class RingWriter : public RingEnd {
  public:
-  RingReader() : memory_(ring_size(kLargeBulk)) {}
+  // A frame that has its room, and is not yet there for the reader.
+  struct Reservation {
+    Slot* slot;
+    u16 stamp;
+    u8* payload;
+  };
 
   void attach(const fabric::Descriptor& file, u32 bulk_size);
   void detach();
 
-  RingLayout* layout() const { return memory_.as<RingLayout>(); }
+  u16 in_use() const { return produced() - retired().frames(); }
+  bool is_drained() const { return in_use() == 0 || consumed().frames() == produced(); }
+  bool has_room_for(const ndv_frame& frame) const;
+  bool has_room_for_any() const;
 
-  bool has_frame() const { return bulk_size() != 0 && is_written(position()); }
-  bool is_backlogged() const { return is_written(position() + kDataSlots - 1); }
-  bool has_answer_from(u32 qpn) const;
-  u32 offers() const { return peek(layout()->share.offers); }
-  bool writer_waits() const { return peek(layout()->waiting) != kNothingWaits; }
-  bool answers_wait() const { return ndv_load_acquire(&layout()->waiting) == kAnswersWait; }
+  // Only after has_room_for(), or for a frame from the wire, has_room_for_any().
+  Reservation reserve(const ndv_frame& frame, u64 receipt, Consumed opposite, u16 flags = 0);
+  static void fill(const Reservation& reservation, const ndv_frame& frame);
+  static void publish(const Reservation& reservation) {
+    ndv_store_release(&reservation.slot->stamp, reservation.stamp);
+  }
 
-  // Only after has_frame(). False if the ring is corrupt.
-  bool take(Arrival& arrival);
-  // Whether the next frame is for the same QP, and will have both acknowledged.
-  bool is_followed_by_like(const ndv_frame_header& request) const;
-  // Gives the room of the frame that was taken back to the writer.
-  void release();
+  // All three in one, for an RC frame that fits_inline(), while fewer than kDataSlots are in use.
+  void put_inline(const ndv_frame_header& header, const void* bytes, u64 receipt, Consumed opposite);
+
+  // Reading it costs both sides a cache miss.
+  Consumed consumed() const { return {ndv_load_acquire(&layout()->consumed.word)}; }
+  bool has_news() const { return peek(layout()->consumed.word) != retired().word; }
+  Consumed retired() const { return {retired_.load(std::memory_order_acquire)}; }
+  // Whether the reader can have come so far since the last retire().
+  bool is_ahead(Consumed consumed) const {
+    return static_cast<u16>(consumed.frames() - retired().frames() - 1) < in_use();
+  }
+  // Only if is_ahead(). Gives `acknowledged` the receipts that no later one covers.
+  template <typename Handler>
+  void retire(Consumed consumed, Handler acknowledged);
+
+  // Whether the acknowledgement of a request of the QP is yet to be retired; or `or_unread`, the
+  // request yet to be read.
+  bool holds_request_of(u32 qpn, bool or_unread) const;
 
  private:
-  // To the sanitizer, attach() and detach() are writes that race with this.
-  template <typename Word>
-  __attribute__((no_sanitize("thread"))) static Word peek(const Word& word) {
-    return *static_cast<const volatile Word*>(&word);
+  struct Sent {
+    u64 receipt;
+    u32 bulk_end;
+  };
+
+  u16 produced() const { return produced_.load(std::memory_order_acquire); }
+  bool is_refused(u16 count) const;
+  bool is_new_path(const ndv_frame& frame) const;
+  bool has_room(u32 slot_limit, u32 bulk_bytes) const;
+  u16 take_slot(u64 receipt);
+
+  std::atomic<u16> produced_ = 0;
+  std::atomic<u32> retired_ = 0;
+  std::atomic<u32> bulk_produced_ = 0;
+  std::atomic<u32> bulk_retired_ = 0;
+  ndv_path path_{};
+  std::array<Sent, kSlots> sent_{};
+};
+
+// One thread at a time takes frames.
+class RingReader : public RingEnd {
+ public:
+  void attach(const fabric::Descriptor& file, u32 bulk_size);
+  void detach();
+
+  Consumed consumed() const { return {consumed_.load(std::memory_order_relaxed)}; }
+  bool has_frame() const { return is_written(consumed().frames()); }
+  // The next slot is neither the next frame nor the one that it will replace.
+  bool is_corrupt() const;
+  bool has_response_from(u32 qpn) const;
+  Waiting waiting() const { return peek(layout()->waiting); }
+
+  // Only after has_frame(). Makes a private copy of the slot, and returns the address of the
+  // payload: in that copy, or in the bulk area. Null if the ring is corrupt.
+  const u8* take(Slot& copy);
+  // Of the last datagram that was taken.
+  const ndv_path& path() const { return path_; }
+  // Both give the room of the frame that was taken back to the writer.
+  void release() { advance({consumed().word + Consumed::kFrame}); }
+  void refuse();
+
+ private:
+  bool is_written(u16 count) const {
+    return peek(slot_at(count).stamp) == static_cast<u16>(count + 1);
+  }
+  const u8* take_bulk(Slot& copy);
+  void advance(Consumed consumed) {
+    ndv_store_release(&layout()->consumed.word, consumed.word);
+    consumed_.store(consumed.word, std::memory_order_relaxed);
   }
 
-  u32 bulk_size() const { return bulk_size_.load(std::memory_order_acquire); }
-  u64 position() const { return position_.load(std::memory_order_relaxed); }
-  const Slot& slot_at(u64 position) const { return layout()->slots[position % kSlots]; }
-  bool is_written(u64 position) const {
-    return peek(slot_at(position).stamp) != static_cast<u32>(position / kSlots);
-  }
-
-  Mapping memory_;
-  std::atomic<u64> position_ = 0;
-  std::atomic<u32> bulk_size_ = 0;  // 0 while no ring is attached
+  std::atomic<u32> consumed_ = 0;
   u32 bulk_position_ = 0;
   ndv_path path_{};
 };
+
+inline u16 RingWriter::take_slot(u64 receipt) {
+  constexpr u32 kSlotsFetchedAhead = 4;
+  const u16 count = produced_.load(std::memory_order_relaxed);
+  sent_[count % kSlots] = {receipt, bulk_produced_.load(std::memory_order_relaxed)};
+  produced_.store(count + 1, std::memory_order_release);
+  // The reader had this line last. Taking it back now keeps that wait off a later frame's way.
+  __builtin_prefetch(&slot_at(count + kSlotsFetchedAhead), 1);
+  return count;
+}
+
+inline void RingWriter::put_inline(const ndv_frame_header& header, const void* bytes, u64 receipt,
+                                   Consumed opposite) {
+  constexpr size_t kWord = sizeof(u64);
+  const u16 count = take_slot(receipt);
+  Slot& slot = slot_at(count);
+  slot.flags = 0;
+  slot.consumed = opposite;
+  std::memcpy(&slot.header, &header, offsetof(ndv_frame_header, operand));
+  if (const u32 length = header.length; header.op != NDV_FRAME_READ) {
+    u8* to = reinterpret_cast<u8*>(&slot.header) + inline_offset(header.op);
+    const auto* from = static_cast<const u8*>(bytes);
+    if (ndv_likely(length >= kWord)) {
+      std::memcpy(to, from, kWord);
+      std::memcpy(to + length - kWord, from + length - kWord, kWord);
+      if (length > 2 * kWord) {
+        std::memcpy(to + kWord, from + kWord, kWord);
+      }
+    } else {
+      to[0] = from[0];
+      for (u32 i = 1; i < length; ++i) {
+        ndv_store(&to[i], from[i]);  // so that no call to memcpy() takes the loop's place
+      }
+    }
+  }
+  ndv_store_release(&slot.stamp, static_cast<u16>(count + 1));
+}
+
+template <typename Handler>
+void RingWriter::retire(Consumed consumed, Handler acknowledged) {
+  const Consumed before = retired();
+  const bool has_refusals = consumed.refusals() != before.refusals();
+  u64 pending = 0;
+  u16 count = before.frames();
+  do {
+    u64 receipt = sent_[count % kSlots].receipt;
+    if (ndv_unlikely(has_refusals) && is_refused(count)) {
+      ndv_store(&layout()->refused[count % kSlots], 0U);
+      receipt = 0;
+    }
+    // A frame that was sent again has a lower number, and covers less.
+    if (pending != 0 && (receipt < pending || (receipt ^ pending) > NDV_RECEIPT_PSN_MASK)) {
+      acknowledged(pending);
+    }
+    pending = receipt;
+  } while (++count != consumed.frames());
+  if (pending != 0) {
+    acknowledged(pending);
+  }
+  bulk_retired_.store(sent_[(count - 1U) % kSlots].bulk_end, std::memory_order_release);
+  retired_.store(consumed.word, std::memory_order_release);
+}
+
+inline const u8* RingReader::take(Slot& copy) {
+  const Slot& shared = slot_at(consumed().frames());
+  std::ignore = ndv_load_acquire(&shared.stamp);
+  copy = shared;
+  // Keeps the compiler from reading the ring again in place of the copy.
+  ndv_compiler_barrier();
+  if (ndv_likely(copy.flags == 0 && fits_inline(copy.header))) {
+    return reinterpret_cast<const u8*>(&copy.header) + inline_offset(copy.header.op);
+  }
+  return take_bulk(copy);
+}
 
 }  // namespace ndv::shm

@@ -37,45 +37,44 @@ void attempt(Action action) noexcept {
 
 const ndv_link_ops Wire::kOps = {
     .send = [](ndv_link* link, const ndv_frame* frame,
-               u64* ticket) noexcept { return static_cast<Wire*>(link)->send(*frame, ticket); },
-    .in_transit = nullptr,
-    .can_place = nullptr,
-    .place = nullptr,
-    .can_refer = nullptr,
-    .fetch = nullptr,
+               u64 /*receipt*/) noexcept { return static_cast<Wire*>(link)->send(*frame); },
     .flush = [](ndv_link* link) noexcept { static_cast<Wire*>(link)->sender_.flush(); },
+    .send_short = nullptr,
+    .acknowledge = nullptr,
+    .in_transit = nullptr,
 };
 
 Wire::Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
-           shm::PeerTable& peer_table, shm::FabricLink& fabric_link, AddressTest is_local,
+           host::Neighbours& neighbours, AddressTest is_local,
            std::function<void()> wake_helper)
     : ndv_link{.ops = &kOps,
                .max_payload = 0,
                .max_read = kLongestRead,
                .window = kWindowPackets,
-               .lossy = true},
+               .lossy = true,
+.provisional = false},
       netdev_(find_netdev(netdev)),
       device_(device),
       membership_(membership),
-      peer_table_(peer_table),
-      fabric_link_(fabric_link),
+      neighbours_(neighbours),
       is_local_(std::move(is_local)),
       wake_helper_(std::move(wake_helper)),
       steering_(membership, netdev_),
       sender_(netdev_, device),
       receiver_(netdev_, [this] { return steering_.has_company(); }) {
   steering_.start(receiver_.fd());
-  // The links tell when one of the others has gone.
-  peer_table_.peers_in(steering_.group());
+  neighbours_.meet(steering_.group());
   attempt([this] { steering_.probe(); });
   serve();
+  learn_position();
   wake_helper_();
 }
 
-ndv_link_verdict Wire::send(const ndv_frame& frame, u64* ticket) {
-  if (ndv_frame_is_multicast(&frame.header) &&
-      fabric_link_.ops->send(&fabric_link_, &frame, ticket) != NDV_LINK_TAKEN) {
-    return NDV_LINK_FULL;
+ndv_link_verdict Wire::send(const ndv_frame& frame) {
+  if (ndv_frame_is_multicast(&frame.header)) {
+    if (const auto verdict = neighbours_.send_to_group(frame); verdict != NDV_LINK_TAKEN) {
+      return verdict;
+    }
   }
   sender_.add(frame);
   if (frame.header.transport == NDV_QPT_UD) {
@@ -114,7 +113,15 @@ void Wire::read_socket() {
     } while (!left.empty());
   }
   if (own_position) {
-    attempt([&] { steering_.learn(*own_position); });
+    probed_position_ = *own_position;
+    wake_helper_();
+  }
+}
+
+// It allocates, so a poll leaves it to the helper.
+void Wire::learn_position() {
+  if (const u32 position = probed_position_.exchange(kNoPosition); position != kNoPosition) {
+    attempt([&] { steering_.learn(position); });
   }
 }
 
@@ -130,7 +137,7 @@ void Wire::take_packet(const Datagram& datagram, u16 position, std::span<const u
   const u32 qpn = frame.header.dest_qpn;
   if (qpn == kManagementQp) {
     take_mad(frame);
-  } else if (qpn == NDV_MULTICAST_QPN || membership_.owns(shm::block_of(qpn))) {
+  } else if (qpn == NDV_MULTICAST_QPN || membership_.owns(host::block_of(qpn))) {
     ndv_receive(device_, this, &frame);
   } else {
     forward(frame);
@@ -149,20 +156,19 @@ void Wire::take_mad(const ndv_frame& frame) {
 }
 
 void Wire::forward(const ndv_frame& frame) {
-  shm::PeerLink* owner = peer_table_.peer_for(frame.header.dest_qpn);
-  if (owner == nullptr) {
+  if (!neighbours_.forward(frame)) {
     ndv_link_dropped(device_, frame.header.dest_qpn, "no such QP");
     return;
   }
-  owner->forward(frame);
   if (!misdelivered_.exchange(true)) {
     wake_helper_();
   }
 }
 
 bool Wire::tend() {
+  learn_position();
   const bool settled = probes_done_ == kProbeNanoseconds.size();
-  const unsigned departures = peer_table_.departures();
+  const unsigned departures = neighbours_.departures();
   if (std::exchange(departures_, departures) != departures ||
       (settled && misdelivered_.exchange(false))) {
     probes_done_ = 0;
@@ -187,7 +193,7 @@ void Wire::attract_port(u16 port, bool attract) noexcept {
 
 void Wire::send_mad(const ndv_path& path, Mad mad) noexcept {
   ndv_span span{};
-  send(frame_of_mad(path, mad, span), nullptr);
+  send(frame_of_mad(path, mad, span));
 }
 
 void Wire::set_mad_handler(Handler handler) {

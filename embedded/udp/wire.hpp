@@ -2,7 +2,7 @@
 // The engine's link to other hosts: RoCEv2 on one netdev, without privileges.
 #pragma once
 
-#include "embedded/shm/fabric_link.hpp"
+#include "embedded/host/links.hpp"
 #include "embedded/udp/mad_port.hpp"
 #include "embedded/udp/receiver.hpp"
 #include "embedded/udp/sender.hpp"
@@ -10,24 +10,22 @@
 
 namespace ndv::udp {
 
-class Wire final : public ndv_link, public MadPort {
+class Wire final : public ndv_link, public host::SocketLink, public MadPort {
  public:
   using AddressTest = std::function<bool(const fabric::Gid&)>;
 
   // `wake_helper` has tend() called soon. Throws std::system_error.
   Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
-       shm::PeerTable& peer_table, shm::FabricLink& fabric_link, AddressTest is_local,
+       host::Neighbours& neighbours, AddressTest is_local,
        std::function<void()> wake_helper);
   Wire(const Wire&) = delete;
   Wire& operator=(const Wire&) = delete;
 
-  // Readable when packets wait.
-  int fd() const { return receiver_.fd(); }
-  // Both hand a turn's worth of them to the engine. poll() leaves it to a thread that is at it.
-  void serve();
-  void poll();
-  // For the helper: keeps the steering right as processes go. True if it wants another call soon.
-  bool tend();
+  int fd() const override { return receiver_.fd(); }
+  void serve() override;
+  void poll() override;
+  // Keeps the steering right as processes come and go.
+  bool tend() override;
 
   void attract_block(u32 block) noexcept { attract(Steering::kBlock | block, true); }
   void join(const fabric::Gid& group) { receiver_.join(group); }
@@ -38,20 +36,21 @@ class Wire final : public ndv_link, public MadPort {
   void attract_port(u16 port, bool attract) noexcept override;
 
  private:
-  ndv_link_verdict send(const ndv_frame& frame, u64* ticket);
+  ndv_link_verdict send(const ndv_frame& frame);
   void attract(u32 key, bool attract) noexcept;
   void read_socket();
+  void learn_position();
   void take_packet(const Datagram& datagram, u16 position, std::span<const u8> packet);
   void take_mad(const ndv_frame& frame);
   void forward(const ndv_frame& frame);
 
+  static constexpr u32 kNoPosition = UINT32_MAX;
   static const ndv_link_ops kOps;
 
   const Netdev netdev_;
   ndv_device* const device_;
   const fabric::Membership& membership_;
-  shm::PeerTable& peer_table_;
-  shm::FabricLink& fabric_link_;
+  host::Neighbours& neighbours_;
   const AddressTest is_local_;
   const std::function<void()> wake_helper_;
   Steering steering_;
@@ -61,6 +60,7 @@ class Wire final : public ndv_link, public MadPort {
   Receiver receiver_;
   Handler mad_handler_;
 
+  std::atomic<u32> probed_position_ = kNoPosition;  // what a probe has shown, for the helper
   std::atomic<bool> misdelivered_ = false;
   // The helper's own.
   unsigned departures_ = 0;

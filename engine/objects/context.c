@@ -47,6 +47,8 @@ int ndv_context_create(struct ndv_device *device, void *owner, bool privileged,
 	ctx->privileged = privileged;
 	ndv_mutex_init(&ctx->records_mutex);
 	ndv_leaf_lock_init(&ctx->ah_lock);
+	ndv_mutex_init(&ctx->key_caches_mutex);
+	ndv_leaf_lock_init(&ctx->key_caches_lock);
 	ndv_leaf_lock_init(&ctx->bitmap_lock);
 	ndv_store(&((struct ndv_uar *)ctx->uar.address)->state, NDV_UAR_ASLEEP);
 

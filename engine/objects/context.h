@@ -21,6 +21,10 @@ struct ndv_context {
 	ndv_leaf_lock_t ah_lock; /* held during a lookup, so that a withdrawal never sleeps */
 	struct ndv_table ahs;
 
+	ndv_mutex_t key_caches_mutex; /* held while they are emptied */
+	ndv_leaf_lock_t key_caches_lock;
+	struct ndv_qp *key_caches; /* the QPs that have a region in theirs */
+
 	ndv_leaf_lock_t bitmap_lock;
 	u32 awake_workers;
 	struct ndv_qp *doorbell_bitmap[NDV_UAR_BUSY_BITS]; /* the QPs that share each bit of the UAR

@@ -110,13 +110,11 @@ int ndv_cq_resize(struct ndv_cq *cq, u32 *cqe, const struct ndv_resize_request *
 	return err;
 }
 
-static bool has_room(struct ndv_cq *cq)
+static ndv_apart bool find_room(struct ndv_cq *cq)
 {
 	struct ndv_device *device = cq->context->device;
 	u32 used;
 
-	if (ndv_likely(cq->room))
-		return true;
 	if (cq->overrun)
 		return false;
 	used = unpolled(cq);
@@ -130,6 +128,13 @@ static bool has_room(struct ndv_cq *cq)
 	return false;
 }
 
+static ndv_apart struct ndv_cqe *stamp(const struct ndv_cq *cq, struct ndv_timed_cqe *timed)
+{
+	timed->timestamp = ndv_to_be64(ndv_now(cq->context->device));
+	return &timed->cqe;
+}
+
+/* Field by field, so that an entry that was made in registers need not pass through the stack. */
 static void write_entry(struct ndv_cq *cq, const struct ndv_cqe *cqe)
 {
 	void *entry =
@@ -137,20 +142,25 @@ static void write_entry(struct ndv_cq *cq, const struct ndv_cqe *cqe)
 	const u8 owner = cq->produced & cq->ring.entries ? NDV_CQE_OWNER : 0;
 	struct ndv_cqe *slot = entry;
 
-	if (1U << cq->ring.shift == sizeof(struct ndv_timed_cqe)) {
-		struct ndv_timed_cqe *timed = entry;
-
-		timed->timestamp = ndv_to_be64(ndv_now(cq->context->device));
-		slot = &timed->cqe;
-	}
-	memcpy(slot, cqe, offsetof(struct ndv_cqe, reserved));
+	if (ndv_unlikely(1U << cq->ring.shift == sizeof(struct ndv_timed_cqe)))
+		slot = stamp(cq, entry);
+	slot->my_qpn = cqe->my_qpn;
+	slot->imm_inval = cqe->imm_inval;
+	slot->g_mlpath_rqpn = cqe->g_mlpath_rqpn;
+	slot->sl_vid = cqe->sl_vid;
+	slot->rlid = cqe->rlid;
+	slot->status = 0;
+	slot->byte_cnt = cqe->byte_cnt;
+	slot->wqe_index = cqe->wqe_index;
+	slot->vendor_err = 0;
+	slot->syndrome = cqe->syndrome;
 	ndv_store_release(&slot->owner_sr_opcode, (u8)(cqe->owner_sr_opcode | owner));
 	cq->produced++;
 	cq->room--;
 }
 
 /* Uses up the CQ's arming, if this completion meets it. */
-static bool take_arming(struct ndv_cq *cq, bool solicited)
+static ndv_apart bool take_arming(struct ndv_cq *cq, bool solicited)
 {
 	const struct ndv_cq_record *record = cq->mapped[NDV_CQ_RECORD].address;
 	struct ndv_arm_sequence *sequence = cq->mapped[NDV_CQ_ARM_SEQUENCE].address;
@@ -175,7 +185,7 @@ bool ndv_cq_post(struct ndv_cq *cq, const struct ndv_cqe *cqe, bool solicited)
 	bool posted;
 
 	ndv_lock(&cq->lock);
-	posted = has_room(cq);
+	posted = ndv_likely(cq->room) || find_room(cq);
 	if (posted) {
 		write_entry(cq, cqe);
 		notify = cq->notifies && take_arming(cq, solicited || cqe->syndrome);

@@ -11,7 +11,7 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 
 	if (!dev)
 		return -ENOMEM;
-	if (ndv_table_init(&dev->qps, NDV_QPN_MASK + 1) ||
+	if (ndv_table_init(&dev->qp_numbers, NDV_QPN_MASK + 1) ||
 	    ndv_table_init(&dev->keys, NDV_KEY_SLOTS)) {
 		ndv_device_destroy(dev);
 		return -ENOMEM;
@@ -39,7 +39,9 @@ void ndv_device_set_leaving(struct ndv_device *device, bool leaving)
 
 void ndv_device_destroy(struct ndv_device *device)
 {
-	ndv_table_cleanup(&device->qps);
+	for (u32 i = 0; i < NDV_QP_LEAVES; i++)
+		ndv_free(device->qp_slots[i]);
+	ndv_table_cleanup(&device->qp_numbers);
 	ndv_table_cleanup(&device->keys);
 	ndv_free(device);
 }

@@ -26,6 +26,23 @@ enum ndv_resource {
 
 struct ndv_group;
 
+/*
+ * A QP's lock outlives it, so taking the lock is all that it takes to find the QP and keep it. Each
+ * has a cache line to itself.
+ */
+struct ndv_qp_slot {
+	union {
+		struct {
+			ndv_lock_t lock;
+			struct ndv_qp *qp;
+			u16 lives; /* counts the resets of all QPs that have had this number */
+		};
+		u8 line[64];
+	};
+};
+
+#define NDV_QP_LEAVES ((NDV_QPN_MASK + 1) / NDV_QPN_BLOCK)
+
 struct ndv_device {
 	const struct ndv_host_ops *ops;
 	void *host;
@@ -36,11 +53,11 @@ struct ndv_device {
 	bool leaving;
 	const struct ndv_tap *tap;
 	struct ndv_link loopback;
-	struct ndv_table qps;
+	struct ndv_table qp_numbers;
 	struct ndv_table keys;
 	ndv_waitqueue_t requester_idle;
 
-	ndv_mutex_t mutex; /* for QP1, changes to the groups, and sums of the QPs' counts */
+	ndv_mutex_t mutex; /* for QP1, new slots, changes to the groups, and sums of the QPs' counts */
 	bool has_gsi;
 	ndv_leaf_lock_t groups_lock;
 	struct ndv_group *groups[NDV_GROUP_BUCKETS];
@@ -49,7 +66,17 @@ struct ndv_device {
 	u64 last_serial;
 	ndv_atomic_t in_use[2][NDV_RESOURCES]; /* by users, and by privileged contexts */
 	u64 counters[NDV_COUNTERS];
+	struct ndv_qp_slot *qp_slots[NDV_QP_LEAVES]; /* added under the mutex */
 };
+
+/* @qpn may be anything. NULL if no QP has had a number of its block. */
+static inline struct ndv_qp_slot *ndv_qp_slot(const struct ndv_device *device, u32 qpn)
+{
+	struct ndv_qp_slot *leaf =
+		qpn <= NDV_QPN_MASK ? ndv_load_acquire(&device->qp_slots[qpn / NDV_QPN_BLOCK]) : NULL;
+
+	return ndv_likely(leaf) ? leaf + qpn % NDV_QPN_BLOCK : NULL;
+}
 
 static inline void ndv_count(struct ndv_device *device, enum ndv_counter counter)
 {
@@ -74,13 +101,6 @@ static inline u64 ndv_next_serial(struct ndv_device *device)
 static inline u64 ndv_now(const struct ndv_device *device)
 {
 	return device->ops->now(device->host);
-}
-
-/* Waits out direct accesses to whatever has been concealed. */
-static inline void ndv_quiesce(const struct ndv_device *device)
-{
-	if (device->ops->exposure)
-		device->ops->exposure->quiesce(device->host);
 }
 
 #endif

@@ -12,6 +12,7 @@ void ndv_qp_record_failure(struct ndv_qp *qp, enum ndv_counter counter, const ch
 void ndv_qp_forget_failure(struct ndv_qp *qp)
 {
 	qp->history.failure = NULL;
+	qp->history.peer_mtu = 0;
 	qp->history.key_fault.problem = NDV_KEY_NO_PROBLEM;
 }
 
@@ -100,6 +101,20 @@ void ndv_qp_explain_list(struct ndv_qp *qp, const struct ndv_pd *pd, struct ndv_
 	}
 }
 
+/* On a wire, a packet that is not the last of its message is as long as its sender's MTU. */
+void ndv_qp_explain_mtu(struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	const bool last = header->flags & NDV_FRAME_LAST;
+	const u32 shift = header->mtu_shift ? header->mtu_shift : ndv_log2_up(header->length);
+
+	if (qp->history.failure || shift == qp->mtu_shift || !ndv_is_mtu_shift(shift))
+		return;
+	if (!header->mtu_shift && (last ? shift < qp->mtu_shift : header->length != 1U << shift))
+		return;
+	qp->history.peer_mtu = (u16)(1U << shift);
+	qp->history.peer_mtu_is_least = !header->mtu_shift && last;
+}
+
 static const char *name_of_access(u32 right)
 {
 	switch (right) {
@@ -147,48 +162,63 @@ void ndv_qp_describe_failure(struct ndv_qp *qp, bool show_key, char *text, size_
 {
 	const struct ndv_qp_history *history = &qp->history;
 
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	if (history->failure && history->key_fault.problem)
 		describe_key_fault(&history->key_fault, show_key, text, size);
+	else if (history->failure && history->peer_mtu)
+		snprintf(text, size, "%s: its path MTU is %u, and the peer's is %s%u",
+			 history->failure, ndv_mtu(qp), history->peer_mtu_is_least ? "at least " : "",
+			 history->peer_mtu);
 	else if (history->failure)
 		snprintf(text, size, "%s", history->failure);
 	else
 		snprintf(text, size, "%s",
 			 qp->state == NDV_QPS_ERR ? "its program has put it in the error state" :
 						    "");
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
+}
+
+static void read_traffic(const struct ndv_qp *qp, u64 *counts)
+{
+	counts[NDV_COMPLETED_REQUESTS] = qp->history.completed_requests;
+	counts[NDV_COMPLETED_BYTES] = qp->history.completed_bytes;
+	counts[NDV_SERVED_REQUESTS] = qp->record->requests;
+	counts[NDV_SERVED_BYTES] = qp->record->bytes;
 }
 
 void ndv_qp_traffic(struct ndv_qp *qp, u64 *counts)
 {
-	ndv_lock(&qp->lock);
-	memcpy(counts, qp->history.traffic, sizeof(qp->history.traffic));
-	ndv_unlock(&qp->lock);
+	ndv_lock(qp->lock);
+	read_traffic(qp, counts);
+	ndv_unlock(qp->lock);
 }
 
 void ndv_qp_hand_in_counts(struct ndv_qp *qp)
 {
 	u64 *counters = &qp->device->counters[NDV_COUNT_COMPLETED_REQUESTS];
+	u64 counts[NDV_TRAFFIC_COUNTS];
 
 	ndv_mutex_lock(&qp->device->mutex);
-	ndv_lock(&qp->lock);
-	for (u32 i = 0; i < NDV_TRAFFIC_COUNTS; i++) {
-		(void)ndv_fetch_add64(&counters[i], qp->history.traffic[i]);
-		qp->history.traffic[i] = 0;
-	}
-	ndv_unlock(&qp->lock);
+	ndv_lock(qp->lock);
+	read_traffic(qp, counts);
+	for (u32 i = 0; i < NDV_TRAFFIC_COUNTS; i++)
+		(void)ndv_fetch_add64(&counters[i], counts[i]);
+	qp->history.completed_requests = 0;
+	qp->history.completed_bytes = 0;
+	qp->record->requests = 0;
+	qp->record->bytes = 0;
+	ndv_unlock(qp->lock);
 	ndv_mutex_unlock(&qp->device->mutex);
 }
 
-static void add_counts(struct ndv_device *device, u32 qpn, u64 *sums)
+static void add_counts(struct ndv_qp_slot *slot, u64 *sums)
 {
-	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
-	u64 counts[NDV_TRAFFIC_COUNTS];
+	u64 counts[NDV_TRAFFIC_COUNTS] = { 0 };
 
-	if (!qp)
-		return;
-	ndv_qp_traffic(qp, counts);
-	ndv_table_put(&device->qps, qpn);
+	ndv_lock(&slot->lock);
+	if (slot->qp)
+		read_traffic(slot->qp, counts);
+	ndv_unlock(&slot->lock);
 	for (u32 i = 0; i < NDV_TRAFFIC_COUNTS; i++)
 		sums[i] += counts[i];
 }
@@ -198,11 +228,11 @@ void ndv_device_counters(struct ndv_device *device, u64 *values)
 	ndv_mutex_lock(&device->mutex);
 	for (u32 i = 0; i < NDV_COUNTERS; i++)
 		values[i] = ndv_device_counter(device, i);
-	for (u32 leaf = 0; leaf < device->qps.max_leaves; leaf++) {
-		if (!ndv_load(&device->qps.leaves[leaf]))
+	for (u32 leaf = 0; leaf < NDV_QP_LEAVES; leaf++) {
+		if (!device->qp_slots[leaf])
 			continue;
-		for (u32 i = 0; i < NDV_TABLE_LEAF; i++)
-			add_counts(device, leaf * NDV_TABLE_LEAF + i,
+		for (u32 i = 0; i < NDV_QPN_BLOCK; i++)
+			add_counts(&device->qp_slots[leaf][i],
 				   &values[NDV_COUNT_COMPLETED_REQUESTS]);
 		ndv_allow_preemption();
 	}

@@ -27,9 +27,12 @@ struct ndv_key_fault {
 };
 
 struct ndv_qp_history {
-	u64 traffic[NDV_TRAFFIC_COUNTS];
-	const char
-		*failure; /* why it is in the error or SQE state; NULL if its program chose that */
+	u64 completed_requests;
+	u64 completed_bytes;
+	/* Why it is in the error or SQE state; NULL if its program chose that. */
+	const char *failure;
+	u16 peer_mtu; /* not 0 if the failure comes of unequal path MTUs */
+	bool peer_mtu_is_least; /* a packet shows only that it is no smaller */
 	struct ndv_key_fault key_fault;
 };
 
@@ -40,6 +43,8 @@ void ndv_qp_explain_key(struct ndv_qp *qp, const struct ndv_pd *pd, u32 key, u32
 			u64 address, u32 length);
 void ndv_qp_explain_list(struct ndv_qp *qp, const struct ndv_pd *pd, struct ndv_sg_list list,
 			 u32 access);
+/* For a frame whose packets have the wrong size for this QP. */
+void ndv_qp_explain_mtu(struct ndv_qp *qp, const struct ndv_frame_header *header);
 
 /* Adds the QP's counts to the device's. It takes the lock itself. */
 void ndv_qp_hand_in_counts(struct ndv_qp *qp);

@@ -29,6 +29,7 @@ struct ndv_mr {
 	struct ndv_key key;
 	struct ndv_memory memory;
 	void *owner;
+	bool cached;	      /* set, even while it is in the table, when a QP remembers it */
 	ndv_atomic_t windows; /* bound to it; NDV_MR_CLOSED while it changes or goes */
 };
 
@@ -53,12 +54,16 @@ static inline bool ndv_mw_is_bound_for(const struct ndv_mw *mw, u64 qp_serial)
 
 int ndv_key_alloc(struct ndv_device *device, struct ndv_key *key);
 
+static inline bool ndv_key_covers(const struct ndv_key *key, u32 access, u64 address, u64 length)
+{
+	return (key->access & access) == access && address >= key->iova && length <= key->length &&
+	       address - key->iova <= key->length - length;
+}
+
 static inline bool ndv_key_allows(const struct ndv_key *key, const struct ndv_pd *pd, u32 value,
 				  u32 access, u64 address, u64 length)
 {
-	return key->value == value && key->pd == pd && (key->access & access) == access &&
-	       address >= key->iova && length <= key->length &&
-	       address - key->iova <= key->length - length;
+	return key->value == value && key->pd == pd && ndv_key_covers(key, access, address, length);
 }
 
 /* A region of @pd that allows the access, held until ndv_table_put() of its slot; or NULL. */

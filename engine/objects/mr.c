@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/objects/keys.h"
+#include "engine/objects/key_cache.h"
 
 #define KNOWN_ACCESS                                                                            \
 	(NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_REMOTE | NDV_ACCESS_BIND | NDV_ACCESS_ZERO_BASED | \
@@ -42,18 +42,20 @@ static void open_region(struct ndv_mr *mr, const struct ndv_mr_attr *attr)
 	mr->owner = attr->owner;
 	ndv_atomic_add(&attr->pd->users, 1);
 	ndv_table_publish(&device->keys, ndv_key_slot(view.key), mr);
-	if (device->ops->exposure && !ndv_memory_is_revoked(&mr->memory, 0, view.length))
-		device->ops->exposure->expose_region(device->host, &view);
+	if (device->ops->exports && ndv_memory_is_flat(&mr->memory))
+		device->ops->exports->export_region(device->host, &view);
 }
 
-static void conceal_region(const struct ndv_mr *mr)
+/* Ends the accesses that do not hold the region, once none that does can begin another. */
+static void revoke_unheld(const struct ndv_mr *mr)
 {
-	struct ndv_device *device = mr->key.pd->context->device;
+	struct ndv_context *context = mr->key.pd->context;
+	const struct ndv_device *device = context->device;
 
-	if (device->ops->exposure) {
-		device->ops->exposure->conceal_region(device->host, mr->key.value);
-		ndv_quiesce(device);
-	}
+	if (ndv_load(&mr->cached))
+		ndv_key_caches_empty(context);
+	if (device->ops->exports)
+		device->ops->exports->revoke_region(device->host, mr->key.value);
 }
 
 /* On success nothing reaches the region's memory any more, and nothing can bind to it. */
@@ -64,7 +66,7 @@ static int close_region(struct ndv_mr *mr)
 	if (ndv_atomic_compare_exchange(&mr->windows, 0, NDV_MR_CLOSED))
 		return ndv_refuse(device, -EBUSY, "a window is bound to the region");
 	ndv_table_withdraw(&device->keys, ndv_key_slot(mr->key.value));
-	conceal_region(mr);
+	revoke_unheld(mr);
 	ndv_atomic_add(&mr->key.pd->users, -1);
 	return 0;
 }
@@ -120,11 +122,11 @@ struct ndv_memory *ndv_mr_memory(struct ndv_mr *mr)
 	return &mr->memory;
 }
 
-/* Peers cannot see which pages are left, so from now on they leave it to the responder. */
+/* Neither a cache nor an export tells which pages are left, so from now on neither has it. */
 void ndv_mr_await_accesses(struct ndv_mr *mr)
 {
-	conceal_region(mr);
 	ndv_table_await_holders(&mr->key.pd->context->device->keys, ndv_key_slot(mr->key.value));
+	revoke_unheld(mr);
 }
 
 u32 ndv_mr_key(const struct ndv_mr *mr)

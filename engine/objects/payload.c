@@ -74,7 +74,7 @@ ndv_apart bool ndv_sg_allows(const struct ndv_pd *pd, struct ndv_sg_list list, u
 }
 
 bool ndv_sg_scatter(const struct ndv_pd *pd, struct ndv_sg_list list, u32 offset,
-		    const struct ndv_payload *from, u32 length)
+		    struct ndv_source from, u32 length)
 {
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_payload to = { spans, 0 };
@@ -97,9 +97,9 @@ static u8 *map_next(struct cursor *cursor, u32 *length)
 	const struct ndv_span *span;
 	u64 offset;
 
-	while (cursor->done == cursor->span->length) {
+	while (cursor->done >= cursor->span->length) {
+		cursor->done -= cursor->span->length;
 		cursor->span++;
-		cursor->done = 0;
 	}
 	span = cursor->span;
 	offset = span->offset + cursor->done;
@@ -118,11 +118,15 @@ static void unmap_and_advance(struct cursor *cursor, u8 *address, u32 length)
 }
 
 /* A process may send from the very buffer that it receives into. */
-static void copy_bytes(u8 *to, const u8 *from, u32 length)
+static void copy_bytes(u8 *to, const u8 *from, u32 length, bool from_link)
 {
-	if (ndv_unlikely((uintptr_t)to - (uintptr_t)from + length < 2 * (uintptr_t)length))
+	if (!length)
+		return;
+	if (from_link)
+		ndv_copy_from_link(to, from, length);
+	else if (ndv_unlikely((uintptr_t)to - (uintptr_t)from + length < 2 * (uintptr_t)length))
 		memmove(to, from, length);
-	else if (length)
+	else
 		memcpy(to, from, length);
 }
 
@@ -130,13 +134,13 @@ static void copy_bytes(u8 *to, const u8 *from, u32 length)
  * Programs poll the end of a buffer to learn that all of it has arrived. So the end is one
  * release store, of a whole word where the buffer ends with one.
  */
-#define COPY_ENDING_WITH(type, to, from, length)                \
+#define COPY_ENDING_WITH(type, to, from, length, from_link)                \
 	do {                                                    \
 		const u32 body = (length) - (u32)sizeof(type);  \
 		type last;                                      \
                                                                 \
 		memcpy(&last, (from) + body, sizeof(last));     \
-		copy_bytes(to, from, body);                     \
+		copy_bytes(to, from, body, from_link);                     \
 		ndv_store_release((type *)((to) + body), last); \
 	} while (0)
 
@@ -145,20 +149,25 @@ static bool ends_with_word(const u8 *to, u32 length, u32 size)
 	return length >= size && !((uintptr_t)(to + length) & (size - 1));
 }
 
-static void copy_last_run(u8 *to, const u8 *from, u32 length)
+static void copy_last_run(u8 *to, const u8 *from, u32 length, bool from_link)
 {
-	if (ends_with_word(to, length, sizeof(unsigned long)))
-		COPY_ENDING_WITH(unsigned long, to, from, length);
+	if (ndv_likely(ends_with_word(to, length, sizeof(unsigned long))))
+		COPY_ENDING_WITH(unsigned long, to, from, length, from_link);
 	else if (ends_with_word(to, length, sizeof(u32)))
-		COPY_ENDING_WITH(u32, to, from, length);
+		COPY_ENDING_WITH(u32, to, from, length, from_link);
 	else
-		COPY_ENDING_WITH(u8, to, from, length);
+		COPY_ENDING_WITH(u8, to, from, length, from_link);
 }
 
-void ndv_payload_copy(const struct ndv_payload *to, const struct ndv_payload *from, u32 length)
+void ndv_copy_arrived(void *to, const void *from, u32 length)
+{
+	copy_last_run(to, from, length, true);
+}
+
+void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length)
 {
 	struct cursor sink = { to->spans, 0 };
-	struct cursor source = { from->spans, 0 };
+	struct cursor source = { from.payload->spans, from.offset };
 
 	while (length) {
 		u32 run = length;
@@ -167,9 +176,9 @@ void ndv_payload_copy(const struct ndv_payload *to, const struct ndv_payload *fr
 
 		length -= run;
 		if (length)
-			copy_bytes(sink_bytes, source_bytes, run);
+			copy_bytes(sink_bytes, source_bytes, run, !source.span->memory);
 		else
-			copy_last_run(sink_bytes, source_bytes, run);
+			copy_last_run(sink_bytes, source_bytes, run, !source.span->memory);
 		unmap_and_advance(&source, source_bytes, run);
 		unmap_and_advance(&sink, sink_bytes, run);
 	}

@@ -6,17 +6,13 @@
 
 static int claim_gsi(struct ndv_device *device)
 {
-	int err;
+	bool exists;
 
 	ndv_mutex_lock(&device->mutex);
-	if (device->has_gsi)
-		err = ndv_refuse(device, -EBUSY, "QP1 exists already");
-	else
-		err = ndv_table_add_fixed(&device->qps);
-	if (!err)
-		device->has_gsi = true;
+	exists = device->has_gsi;
+	device->has_gsi = true;
 	ndv_mutex_unlock(&device->mutex);
-	return err;
+	return exists ? ndv_refuse(device, -EBUSY, "QP1 exists already") : 0;
 }
 
 static int claim_number(struct ndv_qp *qp)
@@ -24,16 +20,54 @@ static int claim_number(struct ndv_qp *qp)
 	struct ndv_device *device = qp->device;
 
 	if (qp->type != NDV_QPT_GSI)
-		return ndv_table_alloc(&device->qps, device->ops->claim_qpns, device->host, true,
-				       &qp->qpn);
+		return ndv_table_alloc(&device->qp_numbers, device->ops->claim_qpns, device->host,
+				       true, &qp->qpn);
 	qp->qpn = NDV_GSI_QPN;
 	return claim_gsi(device);
+}
+
+static struct ndv_qp_slot *alloc_slots(void)
+{
+	struct ndv_qp_slot *leaf = ndv_alloc(NDV_QPN_BLOCK * sizeof(*leaf), true);
+
+	for (u32 i = 0; leaf && i < NDV_QPN_BLOCK; i++)
+		ndv_lock_init(&leaf[i].lock);
+	return leaf;
+}
+
+static struct ndv_qp_slot *provide_slot(struct ndv_device *device, u32 qpn)
+{
+	ndv_mutex_lock(&device->mutex);
+	if (!ndv_qp_slot(device, qpn)) {
+		struct ndv_qp_slot *leaf = alloc_slots();
+
+		ndv_store_release(&device->qp_slots[qpn / NDV_QPN_BLOCK], leaf);
+	}
+	ndv_mutex_unlock(&device->mutex);
+	return ndv_qp_slot(device, qpn);
+}
+
+static void set_slot(struct ndv_qp_slot *slot, struct ndv_qp *qp)
+{
+	ndv_lock(&slot->lock);
+	slot->qp = qp;
+	ndv_unlock(&slot->lock);
+}
+
+static void place_record(struct ndv_qp *qp)
+{
+	const struct ndv_export_ops *exports = qp->device->ops->exports;
+
+	if (exports && qp->transport == NDV_QPT_RC)
+		qp->record = exports->record_for(qp->device->host, qp->qpn);
+	if (!qp->record)
+		qp->record = &qp->own_record;
 }
 
 static void release_number(struct ndv_qp *qp)
 {
 	if (qp->type != NDV_QPT_GSI) {
-		ndv_table_free(&qp->device->qps, qp->qpn);
+		ndv_table_free(&qp->device->qp_numbers, qp->qpn);
 		return;
 	}
 	ndv_mutex_lock(&qp->device->mutex);
@@ -86,7 +120,7 @@ static void count_as_user(struct ndv_qp *qp, int change)
 static struct ndv_qp *alloc_qp(struct ndv_pd *pd, const struct ndv_qp_init *init,
 			       const struct ndv_qp_geometry *geometry)
 {
-	/* Only a request that waits for an answer stays in flight while the next one starts. */
+	/* Only a request that waits for a response stays in flight while the next one starts. */
 	const u32 flights =
 		init->type == NDV_QPT_RC ? ndv_min(geometry->send.entries, NDV_MAX_FLIGHTS) : 1;
 	struct ndv_qp *qp = ndv_object_alloc(pd->context, NDV_RESOURCE_QP,
@@ -108,7 +142,7 @@ static struct ndv_qp *alloc_qp(struct ndv_pd *pd, const struct ndv_qp_init *init
 	qp->flight_mask = flights - 1;
 	qp->mtu_shift = NDV_MTU_SHIFT_BASE + NDV_MAX_PATH_MTU;
 	ndv_mutex_init(&qp->modify_mutex);
-	ndv_lock_init(&qp->lock);
+	ndv_key_cache_init(&qp->key_cache);
 	return qp;
 }
 
@@ -116,6 +150,7 @@ int ndv_qp_create(struct ndv_pd *pd, struct ndv_qp_init *init, const struct ndv_
 		  struct ndv_qp_response *response, struct ndv_qp **qp)
 {
 	struct ndv_qp_geometry geometry;
+	struct ndv_qp_slot *slot;
 	struct ndv_qp *pair;
 	int err = check_init(pd->context, init, &geometry);
 
@@ -130,14 +165,25 @@ int ndv_qp_create(struct ndv_pd *pd, struct ndv_qp_init *init, const struct ndv_
 	err = claim_number(pair);
 	if (err)
 		goto unmap;
+	slot = provide_slot(pair->device, pair->qpn);
+	if (!slot) {
+		err = -ENOMEM;
+		goto release;
+	}
 
+	pair->lock = &slot->lock;
+	pair->recv_ring = (u8 *)pair->mapped[NDV_QP_RING].address + ndv_ring_bytes(geometry.send);
+	place_record(pair);
+	ndv_qp_reset(pair);
 	count_as_user(pair, 1);
 	response->doorbell_bit = ndv_doorbell_bit_attach(pair);
-	ndv_table_publish(&pair->device->qps, pair->qpn, pair);
+	set_slot(slot, pair);
 	init->caps = geometry.caps;
 	*qp = pair;
 	return 0;
 
+release:
+	release_number(pair);
 unmap:
 	ndv_unmap(pd->context, pair->mapped, NDV_QP_MAPPINGS);
 free:
@@ -155,7 +201,8 @@ int ndv_qp_destroy(struct ndv_qp *qp)
 	ndv_qp_reset(qp);
 	ndv_qp_hand_in_counts(qp);
 	ndv_doorbell_bit_detach(qp);
-	ndv_table_withdraw(&qp->device->qps, qp->qpn);
+	set_slot(ndv_qp_slot(qp->device, qp->qpn), NULL);
+	ndv_key_caches_empty(context);
 	release_number(qp);
 	ndv_unmap(context, qp->mapped, NDV_QP_MAPPINGS);
 	count_as_user(qp, -1);
@@ -170,15 +217,15 @@ u32 ndv_qp_number(const struct ndv_qp *qp)
 
 void ndv_qp_query(struct ndv_qp *qp, struct ndv_qp_attr *attr, struct ndv_qp_init *init)
 {
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	*attr = qp->attr;
 	attr->state = qp->state;
 	attr->cur_state = qp->state;
 	attr->sq_psn = qp->requester.end_psn & NDV_PSN_MASK;
-	attr->rq_psn = qp->responder.psn;
+	attr->rq_psn = ndv_expected_psn(qp);
 	attr->sq_draining = qp->draining;
 	attr->path_mtu = qp->mtu_shift - NDV_MTU_SHIFT_BASE;
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 	*init = (struct ndv_qp_init){
 		.owner = qp->owner,
 		.type = qp->type,

@@ -4,6 +4,7 @@
 
 #include "engine/objects/cq.h"
 #include "engine/objects/history.h"
+#include "engine/objects/key_cache.h"
 #include "engine/transport/requester.h"
 #include "engine/transport/responder.h"
 
@@ -26,23 +27,26 @@ struct ndv_qp {
 	bool signal_all;
 	struct ndv_qp_geometry geometry;
 	struct ndv_mapped mapped[NDV_QP_MAPPINGS];
+	const u8 *recv_ring; /* behind the send queue */
 	u32 flight_mask;
+	struct ndv_responder_record *record; /* the host's, or @own_record */
 
 	ndv_mutex_t modify_mutex;
 	u32 groups;		    /* under the device's mutex */
 	struct ndv_qp *next_on_bit; /* under the context's bitmap_lock */
 
-	ndv_lock_t lock; /* for the rest */
+	ndv_lock_t *lock; /* its slot's; for the rest */
 	u32 state;
 	u32 mtu_shift;
 	bool last_wqe_reported;
 	bool draining;
-	bool refers; /* it has sent a frame by reference */
 	bool paused; /* the host's timer is set for a busy link, not for the requester's deadline */
 	struct ndv_link *link;	 /* of a connected QP; NULL while its peer is out of reach */
 	struct ndv_qp_attr attr; /* but for the state and the PSNs, which move */
 	u32 recv_posted;
 	u32 recv_taken;
+	struct ndv_responder_record own_record;
+	struct ndv_key_cache key_cache;
 	struct ndv_qp_history history;
 	struct ndv_requester requester;
 	struct ndv_responder responder;
@@ -54,15 +58,26 @@ static inline struct ndv_flight *ndv_flight_of(struct ndv_qp *qp, u32 count)
 	return &qp->flights[count & qp->flight_mask];
 }
 
+/* In the provider's ring, where it can change at any time. */
+static inline void *ndv_send_entry(const struct ndv_qp *qp, u32 count)
+{
+	return (u8 *)qp->mapped[NDV_QP_RING].address + ndv_ring_offset(qp->geometry.send, count);
+}
+
+static inline bool ndv_send_entry_holds(const struct ndv_qp *qp, u32 units)
+{
+	return units <= NDV_WQE_MAX_UNITS && units * NDV_WQE_UNIT <= 1U << qp->geometry.send.shift;
+}
+
 /* How many PSNs a frame or message of @length takes. */
 static inline u32 ndv_psn_count(const struct ndv_qp *qp, u32 length)
 {
 	return length ? ((length - 1) >> qp->mtu_shift) + 1 : 1;
 }
 
-static inline u32 ndv_flight_end(const struct ndv_qp *qp, const struct ndv_flight *flight)
+static inline const struct ndv_pd *ndv_recv_pd(const struct ndv_qp *qp)
 {
-	return flight->psn + (flight->placed ? 1 : ndv_psn_count(qp, flight->length));
+	return qp->srq ? qp->srq->pd : qp->pd;
 }
 
 /* How far @a is ahead of @b, in 24 bits. */
@@ -71,14 +86,36 @@ static inline s32 ndv_psn_diff(u32 a, u32 b)
 	return (s32)((a - b) << 8) >> 8;
 }
 
+static inline bool ndv_is_mtu_shift(u32 shift)
+{
+	return shift > NDV_MTU_SHIFT_BASE && shift <= NDV_MTU_SHIFT_BASE + NDV_MAX_PATH_MTU;
+}
+
+static inline u32 ndv_mtu(const struct ndv_qp *qp)
+{
+	return 1U << qp->mtu_shift;
+}
+
 static inline bool ndv_is_whole_mtus(const struct ndv_qp *qp, u32 length)
 {
-	return length && !(length & ((1U << qp->mtu_shift) - 1));
+	return length && !(length & (ndv_mtu(qp) - 1));
+}
+
+/* The payload of the first of the packets that a frame stands for. */
+static inline u32 ndv_first_packet(const struct ndv_frame_header *header)
+{
+	return header->mtu_shift ? ndv_min(header->length, 1U << header->mtu_shift) :
+				   header->length;
+}
+
+static inline bool ndv_link_is_lossless(const struct ndv_link *link)
+{
+	return link && link->ops && link->ops->acknowledge;
 }
 
 static inline u32 ndv_max_payload(const struct ndv_qp *qp, const struct ndv_link *link)
 {
-	return link->max_payload ? link->max_payload : 1U << qp->mtu_shift;
+	return link->max_payload ? link->max_payload : ndv_mtu(qp);
 }
 
 /* What a frame takes of a budget: a small one costs as much as copying a page. */
@@ -104,7 +141,29 @@ static inline void ndv_qp_event(const struct ndv_qp *qp, enum ndv_event event)
 
 /* The rest need the QP's lock. */
 
-/* Asks the host again while the peer is out of reach. */
+static inline u32 ndv_expected_psn(const struct ndv_qp *qp)
+{
+	return ndv_load(&qp->record->sequence.psn) & NDV_PSN_MASK;
+}
+
+static inline void ndv_expect_psn(struct ndv_qp *qp, u32 psn)
+{
+	ndv_store(&qp->record->sequence.psn, psn & NDV_PSN_MASK);
+}
+
+static inline bool ndv_sequence_has(const struct ndv_qp *qp, u16 flags)
+{
+	return ndv_load(&qp->record->sequence.flags) & flags;
+}
+
+static inline void ndv_sequence_set(struct ndv_qp *qp, u16 flag, bool on)
+{
+	u16 *flags = &qp->record->sequence.flags;
+
+	ndv_store(flags, (u16)(on ? ndv_load(flags) | flag : ndv_load(flags) & ~flag));
+}
+
+/* Asks the host again while the peer is out of reach, or the link is provisional. */
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp);
 /* May the QP take this frame, by its state, its transport and its peer? Counts a drop. */
 bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct ndv_frame *frame);
@@ -116,7 +175,7 @@ static inline bool ndv_qp_was_taken(struct ndv_qp *qp, enum ndv_link_verdict ver
 {
 	if (ndv_unlikely(verdict == NDV_LINK_BUSY))
 		ndv_qp_pause(qp);
-	return verdict == NDV_LINK_TAKEN;
+	return verdict == NDV_LINK_TAKEN || verdict == NDV_LINK_DONE;
 }
 
 static inline void ndv_qp_flush_link(const struct ndv_qp *qp)
@@ -140,14 +199,25 @@ static inline void ndv_qp_settle(struct ndv_qp *qp)
 		ndv_qp_settle_slowly(qp);
 }
 
-/* Tells the host what a peer may do directly, after anything that bears on it has changed. */
-void ndv_qp_update_exposure(const struct ndv_qp *qp);
-void ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq, struct ndv_cqe *cqe, bool solicited);
+/* Tells the host what the QP allows, after anything that bears on it has changed. */
+void ndv_qp_export(struct ndv_qp *qp);
 
-/* These two take the lock themselves. */
+static inline void ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq, struct ndv_cqe *cqe,
+				   bool solicited)
+{
+	cqe->my_qpn = ndv_to_be32(qp->qpn);
+	if (ndv_unlikely(cqe->syndrome) && ndv_load(&qp->device->leaving))
+		cqe->syndrome = NDV_WR_FLUSH_ERR;
+	if (ndv_unlikely(!ndv_cq_post(cq, cqe, solicited)))
+		ndv_qp_fatal(qp, "its CQ has overrun");
+}
+
+/* These are called without the lock, and may sleep. */
 
 /* Puts the QP in the reset state, once nothing is at work on it. */
 void ndv_qp_reset(struct ndv_qp *qp);
+/* Waits until nothing that the QP allowed its peer before a change can still land. */
+void ndv_qp_await_peer(const struct ndv_qp *qp);
 /* Waits until nothing that began before a change of state still touches memory. */
 void ndv_qp_wait_idle(struct ndv_qp *qp);
 

@@ -157,7 +157,9 @@ static void apply(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask, u
 	if (mask & NDV_QP_PATH_MTU)
 		qp->mtu_shift = NDV_MTU_SHIFT_BASE + attr->path_mtu;
 	if (mask & NDV_QP_RQ_PSN)
-		qp->responder.psn = attr->rq_psn & NDV_PSN_MASK;
+		ndv_expect_psn(qp, attr->rq_psn);
+	if (qp->state == NDV_QPS_RTR && to == NDV_QPS_RTS && ndv_sequence_has(qp, NDV_SEQUENCE_FRESH))
+		ndv_sequence_set(qp, NDV_SEQUENCE_FRESH, false);
 	if (mask & NDV_QP_SQ_PSN) {
 		req->unacked = attr->sq_psn & NDV_PSN_MASK;
 		req->psn = req->unacked;
@@ -171,7 +173,7 @@ static void apply(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask, u
 	if (qp->state == NDV_QPS_SQE && to == NDV_QPS_RTS)
 		ndv_qp_forget_failure(qp);
 	if (to == NDV_QPS_ERR)
-		memset(&qp->responder.answers, 0, sizeof(qp->responder.answers));
+		memset(&qp->responder.responses, 0, sizeof(qp->responder.responses));
 	ndv_qp_set_state(qp, to);
 }
 
@@ -180,7 +182,7 @@ static const char *modify(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32
 {
 	const char *refusal;
 
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	/* What was posted in the SQE state is flushed, even if its doorbell is late. */
 	ndv_qp_settle(qp);
 	*to = mask & NDV_QP_STATE ? attr->state : qp->state;
@@ -191,7 +193,7 @@ static const char *modify(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32
 		apply(qp, attr, mask, *to);
 		ndv_requester_run(qp);
 	}
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 	return refusal;
 }
 
@@ -208,6 +210,8 @@ int ndv_qp_modify(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask)
 		ndv_qp_reset(qp);
 	else if (!refusal && to == NDV_QPS_ERR)
 		ndv_qp_wait_idle(qp);
+	else if (!refusal)
+		ndv_qp_await_peer(qp);
 	ndv_mutex_unlock(&qp->modify_mutex);
 	return refusal ? ndv_refuse(qp->device, -EINVAL, refusal) : 0;
 }

@@ -2,12 +2,25 @@
 /* What follows from a QP's state, whoever has changed it. */
 #include "engine/objects/qp.h"
 
+static ndv_apart void find_link(struct ndv_qp *qp)
+{
+	struct ndv_link *link =
+		qp->device->ops->route(qp->device->host, &qp->attr.path, qp->attr.dest_qpn);
+
+	if (link)
+		qp->link = link;
+}
+
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp)
 {
-	if (ndv_unlikely(!qp->link))
-		qp->link =
-			qp->device->ops->route(qp->device->host, &qp->attr.path, qp->attr.dest_qpn);
+	if (ndv_unlikely(!qp->link || ndv_load(&qp->link->provisional)))
+		find_link(qp);
 	return qp->link;
+}
+
+static bool takes_frames(const struct ndv_qp *qp)
+{
+	return qp->state >= NDV_QPS_RTR && qp->state != NDV_QPS_ERR;
 }
 
 /* A wire shows where a frame comes from by its addresses, and any other link by its QP number. */
@@ -26,7 +39,7 @@ bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct
 {
 	const char *reason;
 
-	if (qp->state < NDV_QPS_RTR || qp->state == NDV_QPS_ERR)
+	if (!takes_frames(qp))
 		reason = "the QP is not ready to receive";
 	else if (frame->header.transport != qp->transport)
 		reason = "the frame is of another transport";
@@ -38,28 +51,25 @@ bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct
 	return false;
 }
 
-/* Only a requester that waits for answers knows when a direct access would be in order. */
-static bool may_be_exposed(const struct ndv_qp *qp)
+static bool is_exported(const struct ndv_qp *qp)
 {
-	return qp->device->ops->exposure && (qp->responder.established || qp->refers) &&
-	       qp->transport == NDV_QPT_RC;
+	return qp->record != &qp->own_record;
 }
 
-ndv_cold void ndv_qp_update_exposure(const struct ndv_qp *qp)
+ndv_cold void ndv_qp_export(struct ndv_qp *qp)
 {
-	const struct ndv_exposure_ops *exposure = qp->device->ops->exposure;
-	struct ndv_qp_view view = { qp->qpn, qp->attr.dest_qpn, qp->pd->number, qp->attr.access };
+	struct ndv_qp_view view = { qp->qpn, qp->attr.dest_qpn, qp->pd->number,
+				    0,	     qp->mtu_shift,	NULL };
 
-	if (!may_be_exposed(qp))
+	if (!is_exported(qp))
 		return;
-	if (!qp->responder.established)
-		view.access = 0;
+	if (takes_frames(qp)) {
+		view.link = ndv_qp_link(qp);
+		view.access = qp->attr.access;
+	}
 	if (!qp->attr.max_dest_rd_atomic)
 		view.access &= ~(u32)NDV_ACCESS_REMOTE_READ;
-	if (qp->state == NDV_QPS_RESET || qp->state == NDV_QPS_ERR)
-		exposure->conceal_qp(qp->device->host, qp->qpn);
-	else
-		exposure->expose_qp(qp->device->host, &view);
+	qp->device->ops->exports->export_qp(qp->device->host, &view);
 }
 
 void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state)
@@ -67,7 +77,9 @@ void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state)
 	if (state != NDV_QPS_SQD)
 		qp->draining = false;
 	ndv_store(&qp->state, state);
-	ndv_qp_update_exposure(qp);
+	qp->requester.short_link = NULL;
+	qp->responder.short_link = NULL;
+	ndv_qp_export(qp);
 }
 
 ndv_cold void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
@@ -77,15 +89,6 @@ ndv_cold void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 	ndv_qp_record_failure(qp, NDV_COUNT_QUEUE_ERRORS, reason);
 	ndv_qp_set_state(qp, NDV_QPS_ERR);
 	ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
-}
-
-void ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq, struct ndv_cqe *cqe, bool solicited)
-{
-	cqe->my_qpn = ndv_to_be32(qp->qpn);
-	if (ndv_unlikely(cqe->syndrome) && ndv_load(&qp->device->leaving))
-		cqe->syndrome = NDV_WR_FLUSH_ERR;
-	if (ndv_unlikely(!ndv_cq_post(cq, cqe, solicited)))
-		ndv_qp_fatal(qp, "its CQ has overrun");
 }
 
 static void flush_receives(struct ndv_qp *qp)
@@ -127,55 +130,66 @@ static bool is_idle(struct ndv_qp *qp)
 {
 	bool idle;
 
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	idle = !qp->requester.busy;
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 	return idle;
+}
+
+void ndv_qp_await_peer(const struct ndv_qp *qp)
+{
+	if (is_exported(qp))
+		qp->device->ops->exports->await_qp(qp->device->host, qp->qpn);
 }
 
 void ndv_qp_wait_idle(struct ndv_qp *qp)
 {
-	bool exposed;
-
 	ndv_wait_until(&qp->device->requester_idle, is_idle(qp));
-	ndv_lock(&qp->lock);
-	exposed = may_be_exposed(qp);
-	ndv_unlock(&qp->lock);
-	if (exposed)
-		ndv_quiesce(qp->device);
+	ndv_qp_await_peer(qp);
 }
 
 void ndv_qp_break(struct ndv_qp *qp, const char *reason)
 {
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	ndv_qp_fatal(qp, reason);
 	ndv_qp_settle(qp);
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 	ndv_qp_wait_idle(qp);
+}
+
+/* What is still under way from an earlier life, or an earlier QP, no longer matches. */
+static void begin_life(struct ndv_qp *qp)
+{
+	const u16 life = ++ndv_qp_slot(qp->device, qp->qpn)->lives;
+
+	qp->requester.receipt = ndv_receipt_base(qp->qpn, life);
+	ndv_store(&qp->record->sequence.resets, life);
+	ndv_store(&qp->record->sequence.flags, (u16)NDV_SEQUENCE_FRESH);
+	ndv_expect_psn(qp, 0);
 }
 
 void ndv_qp_reset(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	ndv_qp_set_state(qp, NDV_QPS_RESET);
 	/* The provider gets an SRQ's entry back when it sweeps up the completion. */
 	if (qp->srq)
 		ndv_responder_abandon_recv(qp, NDV_WR_FLUSH_ERR);
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 
 	ndv_qp_wait_idle(qp);
 
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	memset(req, 0, sizeof(*req));
 	memset(&qp->responder, 0, sizeof(qp->responder));
 	memset(&qp->attr, 0, sizeof(qp->attr));
+	begin_life(qp);
 	ndv_recv_reset(qp);
 	qp->link = NULL;
 	qp->last_wqe_reported = false;
 	qp->paused = false;
-	qp->refers = false;
 	ndv_qp_forget_failure(qp);
-	ndv_unlock(&qp->lock);
+	ndv_unlock(qp->lock);
 }

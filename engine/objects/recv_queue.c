@@ -22,11 +22,11 @@ static struct ndv_recv_record *record_of(const struct ndv_qp *qp)
 }
 
 /* Reads the record only once what it last promised is used up, as the provider owns its line. */
-static enum ndv_take_result look_for_entry(struct ndv_qp *qp)
+enum ndv_take_result ndv_recv_look(struct ndv_qp *qp)
 {
 	u32 posted;
 
-	if (qp->recv_posted != qp->recv_taken)
+	if (ndv_likely(qp->recv_posted != qp->recv_taken))
 		return NDV_TAKEN;
 	posted = ndv_read_record(&record_of(qp)->posted);
 	if (posted - qp->recv_taken > qp->geometry.recv.entries)
@@ -35,17 +35,20 @@ static enum ndv_take_result look_for_entry(struct ndv_qp *qp)
 	return posted == qp->recv_taken ? NDV_NONE_POSTED : NDV_TAKEN;
 }
 
+const void *ndv_recv_entry(const struct ndv_qp *qp)
+{
+	return qp->recv_ring + ndv_ring_offset(qp->geometry.recv, qp->recv_taken);
+}
+
 enum ndv_take_result ndv_recv_take(struct ndv_qp *qp, struct ndv_recv *recv)
 {
-	const u8 *ring = (u8 *)qp->mapped[NDV_QP_RING].address + ndv_ring_bytes(qp->geometry.send);
 	enum ndv_take_result result;
 
 	if (qp->srq)
 		return ndv_srq_take(qp->srq, recv);
-	result = look_for_entry(qp);
+	result = ndv_recv_look(qp);
 	if (result == NDV_TAKEN) {
-		ndv_recv_copy(recv, ring + ndv_ring_offset(qp->geometry.recv, qp->recv_taken),
-			      qp->geometry.caps.max_recv_sge);
+		ndv_recv_copy(recv, ndv_recv_entry(qp), qp->geometry.caps.max_recv_sge);
 		recv->index = (u16)qp->recv_taken++;
 	}
 	return result;
@@ -74,7 +77,7 @@ void ndv_recv_flush(struct ndv_qp *qp)
 	/* Either a concurrent post sees the request for a doorbell, or this sees the post. */
 	ndv_write_record(&record_of(qp)->wants_doorbell, 1);
 	ndv_full_barrier();
-	if (look_for_entry(qp) == NDV_TAKEN)
+	if (ndv_recv_look(qp) == NDV_TAKEN)
 		flush_known(qp);
 }
 

@@ -116,19 +116,6 @@ void ndv_table_free(struct ndv_table *table, u32 number)
 	ndv_leaf_unlock(&table->lock);
 }
 
-int ndv_table_add_fixed(struct ndv_table *table)
-{
-	struct ndv_slot *leaf;
-
-	if (table->leaves[0])
-		return 0;
-	leaf = alloc_leaf(true);
-	if (!leaf)
-		return -ENOMEM;
-	ndv_store_release(&table->leaves[0], leaf);
-	return 0;
-}
-
 void ndv_table_publish(struct ndv_table *table, u32 number, void *object)
 {
 	struct ndv_slot *slot = ndv_table_slot(table, number);

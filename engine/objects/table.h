@@ -41,8 +41,6 @@ void ndv_table_cleanup(struct ndv_table *table);
 int ndv_table_alloc(struct ndv_table *table, ndv_claim_fn claim, void *host, bool may_sleep,
 		    u32 *number);
 void ndv_table_free(struct ndv_table *table, u32 number);
-/* Makes slots 0 and 1 usable in a table that claims its leaves. The caller serialises it. */
-int ndv_table_add_fixed(struct ndv_table *table);
 
 void ndv_table_publish(struct ndv_table *table, u32 number, void *object);
 /* Returns once no lookup holds the object. Sleeps only if one does. */

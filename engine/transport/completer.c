@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "engine/objects/qp.h"
+#include "engine/transport/tap.h"
 
 #define NS_PER_US 1000U
 #define TIMEOUT_UNIT_NS 4096ULL
@@ -12,9 +12,9 @@
 static const struct ndv_fault no_response = { NDV_RETRY_EXC_ERR, "the peer does not answer" };
 static const struct ndv_fault no_receive = { NDV_RNR_RETRY_EXC_ERR, "the peer has no receive" };
 static const struct ndv_fault bad_response = { NDV_BAD_RESP_ERR,
-					       "an answer does not match its request" };
+					       "a response does not match its request" };
 static const struct ndv_fault bad_sink = { NDV_LOCAL_PROT_ERR,
-					   "a local key does not allow the answer to be stored" };
+					   "a local key does not allow the response to be stored" };
 
 static void complete_oldest(struct ndv_qp *qp, u8 opcode, enum ndv_syndrome syndrome, u32 length,
 			    bool signalled)
@@ -27,8 +27,8 @@ static void complete_oldest(struct ndv_qp *qp, u8 opcode, enum ndv_syndrome synd
 	};
 
 	qp->requester.completed++;
-	qp->history.traffic[NDV_COMPLETED_REQUESTS] += syndrome == NDV_SUCCESS;
-	qp->history.traffic[NDV_COMPLETED_BYTES] += length;
+	qp->history.completed_requests += syndrome == NDV_SUCCESS;
+	qp->history.completed_bytes += length;
 	if (signalled)
 		ndv_qp_complete(qp, qp->send_cq, &cqe, false);
 }
@@ -42,6 +42,7 @@ static void skip_to_oldest(struct ndv_requester *req)
 	req->loaded = false;
 	req->fetches = 0;
 	req->rnr_wait = false;
+	req->has_delivered = false;
 	req->psn = req->sent_psn;
 	req->unacked = req->sent_psn;
 	req->end_psn = req->sent_psn;
@@ -76,7 +77,7 @@ ndv_cold void ndv_completer_flush(struct ndv_qp *qp)
 }
 
 /* Makes the oldest unacknowledged PSN the next to be sent. */
-static void go_back(struct ndv_qp *qp)
+static ndv_cold void go_back(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 	const u32 first = ndv_flight_of(qp, req->completed)->psn;
@@ -85,10 +86,10 @@ static void go_back(struct ndv_qp *qp)
 	req->offset = req->completed == req->started ? 0 : (req->unacked - first) << qp->mtu_shift;
 	req->psn = req->unacked;
 	req->loaded = false;
+	req->short_link = NULL;
 }
 
-/* @psn lies in the oldest flight, or at its end. */
-static void advance_to(struct ndv_qp *qp, u32 psn)
+void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 {
 	struct ndv_requester *req = &qp->requester;
 	const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
@@ -98,12 +99,12 @@ static void advance_to(struct ndv_qp *qp, u32 psn)
 	req->rnr_retries = 0;
 	req->retrying = false;
 	req->progressed = true;
-	if (psn == ndv_flight_end(qp, flight)) {
+	if (psn == flight->end_psn) {
 		req->fetches -= ndv_op_fetches(flight->frame_op);
 		complete_oldest(qp, flight->opcode, NDV_SUCCESS, flight->length, flight->signalled);
 	}
-	/* An answer to an earlier try can overtake a retry. */
-	if ((s32)(psn - req->psn) > 0)
+	/* A response to an earlier try can overtake a retry. */
+	if (ndv_unlikely((s32)(psn - req->psn) > 0))
 		go_back(qp);
 }
 
@@ -113,16 +114,69 @@ bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn)
 
 	while (req->unacked != psn) {
 		const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
-		const u32 end = ndv_flight_end(qp, flight);
+		const u32 end = flight->end_psn;
 
 		if (ndv_op_fetches(flight->frame_op))
 			return false;
-		advance_to(qp, (s32)(psn - end) < 0 ? psn : end);
+		ndv_completer_advance(qp, (s32)(psn - end) < 0 ? psn : end);
 	}
 	return true;
 }
 
-void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay)
+/* The link's acknowledgements do not queue behind data, so missing data is no sign of a loss. */
+static void take_delivery(struct ndv_qp *qp, u32 psn)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (ndv_unlikely(!ndv_completer_acknowledge(qp, psn))) {
+		req->delivered = psn;
+		req->has_delivered = true;
+	}
+}
+
+static ndv_apart void resume_delivery(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	req->has_delivered = false;
+	if ((s32)(req->delivered - req->unacked) > 0)
+		take_delivery(qp, req->delivered);
+}
+
+void ndv_completer_fetched(struct ndv_qp *qp, u32 psn)
+{
+	ndv_completer_advance(qp, psn);
+	if (qp->requester.has_delivered)
+		resume_delivery(qp);
+}
+
+static void take_receipt(struct ndv_qp *qp, u64 receipt)
+{
+	const struct ndv_requester *req = &qp->requester;
+	const struct ndv_tap *tap = ndv_tap_of(qp);
+	const u32 ahead = ((u32)receipt - req->unacked) & NDV_PSN_MASK;
+
+	if (ndv_unlikely((receipt ^ req->receipt) > NDV_RECEIPT_PSN_MASK))
+		return;
+	if (ndv_unlikely(tap) && !ndv_tap_receipt(tap, qp, (u32)receipt & NDV_PSN_MASK))
+		return;
+	if (ndv_unlikely(ahead >= req->sent_psn - req->unacked))
+		return;
+	take_delivery(qp, req->unacked + ahead + 1);
+	ndv_requester_resume(qp);
+}
+
+ndv_hot void ndv_link_acknowledged(struct ndv_device *device, u64 receipt)
+{
+	struct ndv_qp_slot *slot = ndv_qp_slot(device, (u32)(receipt >> NDV_RECEIPT_QPN_SHIFT));
+
+	ndv_lock(&slot->lock);
+	if (ndv_likely(slot->qp))
+		take_receipt(slot->qp, receipt);
+	ndv_unlock(&slot->lock);
+}
+
+ndv_apart void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay)
 {
 	qp->requester.deadline = ndv_now(qp->device) + delay;
 	if (!qp->paused)
@@ -133,7 +187,7 @@ void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay)
  * Progress does not touch the timer, but is noted for when it fires. A loss is thus noticed after
  * one to two timeouts, where the specification allows up to four.
  */
-void ndv_completer_start_timer(struct ndv_qp *qp)
+ndv_apart void ndv_completer_start_timer(struct ndv_qp *qp)
 {
 	if (!qp->attr.timeout || qp->state == NDV_QPS_RESET)
 		return;
@@ -160,8 +214,7 @@ static bool is_merely_late(struct ndv_qp *qp)
 
 	if (req->progressed || req->link_full)
 		return true;
-	return link && link->ops && link->ops->in_transit &&
-	       link->ops->in_transit(link, qp->attr.dest_qpn, req->ticket);
+	return ndv_link_is_lossless(link) && link->ops->in_transit(link, qp->qpn, qp->attr.dest_qpn);
 }
 
 void ndv_completer_check_timer(struct ndv_qp *qp)
@@ -178,7 +231,7 @@ void ndv_completer_check_timer(struct ndv_qp *qp)
 	if (req->rnr_wait) {
 		req->rnr_wait = false;
 	} else if (req->unacked != req->sent_psn && !is_merely_late(qp)) {
-		ndv_note(qp->device, NDV_COUNT_ACK_TIMEOUTS, qp->qpn, "an answer is overdue");
+		ndv_note(qp->device, NDV_COUNT_ACK_TIMEOUTS, qp->qpn, "a response is overdue");
 		retry(qp);
 	}
 }
@@ -217,14 +270,19 @@ static ndv_cold void note_loss(struct ndv_qp *qp)
 		retry(qp);
 }
 
-static ndv_cold void take_nak(struct ndv_qp *qp, u8 syndrome)
+static ndv_cold void take_nak(struct ndv_qp *qp, const struct ndv_frame_header *nak)
 {
 	static const struct ndv_fault faults[] = {
 		{ NDV_REMOTE_INVAL_REQ_ERR, "the peer finds the request invalid" },
 		{ NDV_REMOTE_ACCESS_ERR, "the peer refuses the access" },
 		{ NDV_REMOTE_OP_ERR, "the peer could not carry out the request" },
 	};
+	const u32 length = ndv_flight_of(qp, qp->requester.completed)->length;
+	const u8 syndrome = nak->syndrome;
 
+	if (syndrome == NDV_NAK_INVALID_REQUEST && nak->mtu_shift &&
+	    length > ndv_min(ndv_mtu(qp), 1U << nak->mtu_shift))
+		ndv_qp_explain_mtu(qp, nak);
 	if ((syndrome & ~SYNDROME_VALUE_MASK) == NDV_NAK_RNR)
 		wait_for_receive(qp, syndrome & SYNDROME_VALUE_MASK);
 	else if (syndrome == NDV_NAK_SEQUENCE)
@@ -239,71 +297,78 @@ static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct
 				     u32 length)
 {
 	const struct ndv_flight *flight = ndv_flight_of(qp, qp->requester.completed);
+	const struct ndv_source source = { data, 0 };
 	struct ndv_wqe wqe;
 	const struct ndv_fault *fault = ndv_wqe_load(qp, qp->requester.completed, &wqe);
 
 	if (fault)
 		return fault;
-	if (wqe.opcode != flight->opcode || !ndv_sg_scatter(qp->pd, wqe.list, offset, data, length))
+	if (wqe.opcode != flight->opcode || !ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
 		return &bad_sink;
 	return NULL;
 }
 
-static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_frame *answer)
+static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_frame *response)
 {
 	const struct ndv_requester *req = &qp->requester;
 	const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
 	const u32 offset = (req->unacked - flight->psn) << qp->mtu_shift;
-	const u32 length = answer->header.length;
+	const u32 length = response->header.length;
 	const u32 left = flight->length - offset;
 
-	if (flight->frame_op != NDV_FRAME_READ || length > left ||
+	if (flight->frame_op != NDV_FRAME_READ)
+		return &bad_response;
+	if (ndv_first_packet(&response->header) != ndv_min(left, ndv_mtu(qp))) {
+		ndv_qp_explain_mtu(qp, &response->header);
+		return &bad_response;
+	}
+	if (length > left ||
 	    (length != left && !ndv_is_whole_mtus(qp, length)) ||
 	    ndv_psn_count(qp, length) > req->sent_psn - req->unacked)
 		return &bad_response;
 	if (qp->link == &qp->device->loopback)
 		return NULL;
-	return store(qp, offset, &answer->payload, length);
+	return store(qp, offset, &response->payload, length);
 }
 
-static const struct ndv_fault *store_original(struct ndv_qp *qp, const struct ndv_frame *answer)
+static const struct ndv_fault *store_original(struct ndv_qp *qp, const struct ndv_frame *response)
 {
-	struct ndv_span span = ndv_span_of(&answer->header.operand, sizeof(u64));
+	struct ndv_span span = ndv_span_of(&response->header.operand, sizeof(u64));
 	const struct ndv_payload original = { &span, 1 };
 
 	if (!ndv_op_is_atomic(ndv_flight_of(qp, qp->requester.completed)->frame_op) ||
-	    answer->header.length)
+	    response->header.length)
 		return &bad_response;
 	return store(qp, 0, &original, sizeof(u64));
 }
 
-static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *answer)
+static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *response)
 {
-	const struct ndv_fault *fault = answer->header.op == NDV_FRAME_READ_DATA ?
-						store_read(qp, answer) :
-						store_original(qp, answer);
+	const struct ndv_fault *fault = response->header.op == NDV_FRAME_READ_DATA ?
+						store_read(qp, response) :
+						store_original(qp, response);
 
 	if (fault)
 		ndv_completer_fail(qp, fault);
 	else
-		advance_to(qp, qp->requester.unacked + ndv_psn_count(qp, answer->header.length));
+		ndv_completer_fetched(qp, qp->requester.unacked + ndv_psn_count(qp, response->header.length));
 }
 
-ndv_hot void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *answer)
+ndv_hot void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *response)
 {
-	const struct ndv_frame_header *header = &answer->header;
+	const struct ndv_frame_header *header = &response->header;
 	const struct ndv_requester *req = &qp->requester;
 	const u32 ahead = (header->psn - req->unacked) & NDV_PSN_MASK;
 	const bool is_ack = header->op == NDV_FRAME_ACK && header->syndrome <= NDV_ACK;
 
-	/* A repeated answer, or one to nothing that was sent. */
+	/* A repeated response, or one to nothing that was sent. */
 	if (ahead >= req->sent_psn - req->unacked)
 		return;
-	/* Any answer acknowledges what precedes it; passing over missing data shows a loss. */
+	/* Any response acknowledges what precedes it; passing over missing data shows a loss. */
 	if (!ndv_completer_acknowledge(qp, req->unacked + ahead + is_ack))
 		note_loss(qp);
 	else if (header->op != NDV_FRAME_ACK)
-		take_data(qp, answer);
+		take_data(qp, response);
 	else if (!is_ack)
-		take_nak(qp, header->syndrome);
+		take_nak(qp, header);
 }

@@ -4,10 +4,10 @@
 #include "engine/transport/tap.h"
 
 static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *frame,
-		      struct ndv_frame_header *answer)
+		      struct ndv_frame_header *response)
 {
 	const struct ndv_tap *tap = ndv_tap_of(qp);
-	bool answered = false;
+	bool responded = false;
 
 	if (ndv_unlikely(tap) && !ndv_tap_arriving(tap, qp, link, frame))
 		return false;
@@ -15,7 +15,7 @@ static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv
 		const u32 state = qp->state;
 
 		ndv_respond(qp, link, frame);
-		answered = answer && qp->link == link && ndv_responses_take(qp, answer);
+		responded = response && qp->link == link && ndv_responses_take(qp, response);
 		/* A frame for a QP that had failed before must not cost its sender a flush. */
 		if (qp->state != state)
 			ndv_qp_settle(qp);
@@ -23,24 +23,25 @@ static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv
 		ndv_completer_take_response(qp, frame);
 		ndv_requester_run(qp);
 	}
-	return answered && (ndv_likely(!tap) || ndv_tap_loopback_response(tap, qp, frame, answer));
+	return responded && (ndv_likely(!tap) || ndv_tap_loopback_response(tap, qp, frame, response));
 }
 
 static ndv_hot bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,
-			    const struct ndv_frame *frame, struct ndv_frame_header *answer)
+			    const struct ndv_frame *frame, struct ndv_frame_header *response)
 {
-	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
-	bool answered;
+	struct ndv_qp_slot *slot = ndv_qp_slot(device, qpn);
+	bool responded = false;
+	bool found = false;
 
-	if (!qp) {
-		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
-		return false;
+	if (slot) {
+		ndv_lock(&slot->lock);
+		found = slot->qp;
+		responded = found && hand_over(slot->qp, link, frame, response);
+		ndv_unlock(&slot->lock);
 	}
-	ndv_lock(&qp->lock);
-	answered = hand_over(qp, link, frame, answer);
-	ndv_unlock(&qp->lock);
-	ndv_table_put(&device->qps, qpn);
-	return answered;
+	if (!found)
+		ndv_note(device, NDV_COUNT_DROPPED_FRAMES, qpn, "no such QP");
+	return responded;
 }
 
 static ndv_apart void deliver_to_group(struct ndv_device *device, struct ndv_link *link,
@@ -54,18 +55,18 @@ static ndv_apart void deliver_to_group(struct ndv_device *device, struct ndv_lin
 }
 
 static bool dispatch(struct ndv_device *device, struct ndv_link *link,
-		     const struct ndv_frame *frame, struct ndv_frame_header *answer)
+		     const struct ndv_frame *frame, struct ndv_frame_header *response)
 {
 	if (ndv_likely(!ndv_frame_is_multicast(&frame->header)))
-		return deliver(device, link, frame->header.dest_qpn, frame, answer);
+		return deliver(device, link, frame->header.dest_qpn, frame, response);
 	deliver_to_group(device, link, frame);
 	return false;
 }
 
 bool ndv_loopback_deliver(struct ndv_device *device, const struct ndv_frame *request,
-			  struct ndv_frame_header *answer)
+			  struct ndv_frame_header *response)
 {
-	return dispatch(device, &device->loopback, request, answer);
+	return dispatch(device, &device->loopback, request, response);
 }
 
 static bool is_well_formed(const struct ndv_frame *frame)
@@ -76,6 +77,8 @@ static bool is_well_formed(const struct ndv_frame *frame)
 	for (u32 i = 0; i < frame->payload.count; i++)
 		carried += frame->payload.spans[i].length;
 	if (header->op >= NDV_FRAME_ACK && header->transport != NDV_QPT_RC)
+		return false;
+	if (header->mtu_shift && !ndv_is_mtu_shift(header->mtu_shift))
 		return false;
 	return header->op <= NDV_FRAME_ATOMIC_DATA && header->length <= NDV_MAX_MESSAGE &&
 	       carried == ndv_frame_payload_size(header);

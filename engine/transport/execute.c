@@ -11,38 +11,25 @@ static enum ndv_outcome refuse(struct ndv_execution *execution, enum ndv_outcome
 	return outcome;
 }
 
+/* 9.7.5.2.8: a request that needs a receive and finds none is not an error, but comes again. */
 static enum ndv_outcome hold_recv(struct ndv_execution *execution)
 {
-	struct ndv_responder *resp = &execution->qp->responder;
-	enum ndv_take_result result;
+	const enum ndv_take_result result = ndv_responder_hold_recv(execution->qp);
 
-	if (resp->holds_recv)
-		return NDV_DONE;
-	result = ndv_recv_take(execution->qp, &resp->recv);
 	if (result == NDV_NONE_POSTED)
 		return refuse(execution, NDV_NOT_READY, "no receive is posted");
 	if (result == NDV_QUEUE_CORRUPT)
 		return refuse(execution, NDV_RECV_CORRUPT, "its receive queue is corrupt");
-	resp->holds_recv = true;
-	resp->recv_length = ndv_sg_length(ndv_recv_list(&resp->recv));
 	return NDV_DONE;
 }
 
-static const struct ndv_pd *recv_pd(const struct ndv_qp *qp)
+/* 9.7.4.1.7: a fault of the receive itself is the responder's own. */
+static enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
 {
-	return qp->srq ? qp->srq->pd : qp->pd;
-}
-
-static ndv_cold enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
-{
-	struct ndv_qp *qp = execution->qp;
-
-	ndv_qp_explain_list(qp, recv_pd(qp), ndv_recv_list(&qp->responder.recv),
-			    NDV_ACCESS_LOCAL_WRITE);
 	return refuse(execution, NDV_RECV_FORBIDDEN, "a key of the receive forbids the write");
 }
 
-/* Takes a receive for a message that is known to reach @end. */
+/* 9.7.4.1.6: takes a receive, which must hold the message as far as @end. */
 static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool check_keys)
 {
 	const struct ndv_qp *qp = execution->qp;
@@ -52,18 +39,18 @@ static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool 
 		return outcome;
 	if (end > qp->responder.recv_length || end > NDV_MAX_MESSAGE)
 		return refuse(execution, NDV_RECV_TOO_SHORT, "the message exceeds the receive");
-	if (check_keys && !ndv_sg_allows(recv_pd(qp), ndv_recv_list(&qp->responder.recv), (u32)end,
+	if (check_keys && !ndv_sg_allows(ndv_recv_pd(qp), ndv_recv_list(&qp->responder.recv), (u32)end,
 					 NDV_ACCESS_LOCAL_WRITE))
 		return bad_recv_key(execution);
 	return NDV_DONE;
 }
 
-static enum ndv_outcome scatter(struct ndv_execution *execution, const struct ndv_payload *from,
+static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_source from,
 				u32 length)
 {
 	struct ndv_responder *resp = &execution->qp->responder;
 
-	if (!ndv_sg_scatter(recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset, from,
+	if (!ndv_sg_scatter(ndv_recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset, from,
 			    length))
 		return bad_recv_key(execution);
 	resp->offset += length;
@@ -84,52 +71,29 @@ static ndv_apart enum ndv_outcome execute_datagram(struct ndv_execution *executi
 		execution->qp->responder.offset += sizeof(grh);
 	} else {
 		ndv_grh_build(request, &grh);
-		outcome = scatter(execution, &header, sizeof(grh));
+		outcome = scatter(execution, (struct ndv_source){ &header, 0 }, sizeof(grh));
 	}
 	if (outcome != NDV_DONE)
 		return outcome;
-	return scatter(execution, &request->payload, request->header.length);
+	return scatter(execution, execution->source, request->header.length);
 }
 
-static ndv_apart enum ndv_outcome fetch(struct ndv_execution *execution)
-{
-	const u32 length = execution->request->header.length;
-	struct ndv_qp *qp = execution->qp;
-	struct ndv_span spans[NDV_MAX_SGE];
-	struct ndv_payload sink = { spans, 0 };
-	bool fetched;
-
-	if (!ndv_payload_resolve(recv_pd(qp), ndv_recv_list(&qp->responder.recv),
-				 qp->responder.offset, length, NDV_ACCESS_LOCAL_WRITE, &sink))
-		return bad_recv_key(execution);
-	fetched = qp->link->ops->fetch(qp->link, execution->request, &sink);
-	ndv_payload_release(qp->device, &sink);
-	if (!fetched)
-		return refuse(execution, NDV_UNFETCHED, "a send's payload cannot be fetched");
-	qp->responder.offset += length;
-	return NDV_DONE;
-}
-
-/* Where the link tells the whole length, a message that cannot land is refused at its start. */
+/* 9.4.1.1: a key is invalidated only by a send that lands. */
 static enum ndv_outcome execute_send(struct ndv_execution *execution)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
-	const bool announces = (header->flags & NDV_FRAME_FIRST) && header->total > header->length;
+	const struct ndv_frame_header *header = execution->header;
 	const bool invalidates = header->flags & NDV_FRAME_INVALIDATE;
 	const u64 end = (u64)execution->qp->responder.offset + header->length;
-	enum ndv_outcome outcome =
-		fit_recv(execution, announces ? header->total : end, announces || invalidates);
+	const enum ndv_outcome outcome = fit_recv(execution, end, invalidates);
 
 	if (outcome != NDV_DONE)
 		return outcome;
-	if (ndv_unlikely(header->flags & NDV_FRAME_BY_REFERENCE))
-		return fetch(execution);
 	if (invalidates) {
 		execution->reason = ndv_mw_invalidate(execution->qp, header->imm, true);
 		if (execution->reason)
 			return NDV_INVALID;
 	}
-	return scatter(execution, &execution->request->payload, header->length);
+	return scatter(execution, execution->source, header->length);
 }
 
 /* One access through a remote key, which may yet go wrong once the key has allowed it. */
@@ -139,6 +103,7 @@ struct access {
 	u64 original;
 };
 
+/* 9.7.4.1.4: the QP must allow the operation. 9.7.4.1.5: so must the key, for the whole range. */
 static enum ndv_outcome access_remote(struct access *access, const struct ndv_remote *remote,
 				      ndv_access_fn function)
 {
@@ -154,10 +119,10 @@ static enum ndv_outcome access_remote(struct access *access, const struct ndv_re
 
 static void write_into(struct ndv_span *span, void *argument)
 {
-	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
+	const struct ndv_execution *execution = ((struct access *)argument)->execution;
 	const struct ndv_payload sink = { span, 1 };
 
-	ndv_payload_copy(&sink, &request->payload, request->header.length);
+	ndv_payload_copy(&sink, execution->source, execution->header->length);
 }
 
 static void only_check(struct ndv_span *span, void *argument)
@@ -169,9 +134,9 @@ static void only_check(struct ndv_span *span, void *argument)
 /* Each frame is checked to the end of the message, so a bad range is refused at its start. */
 static enum ndv_outcome execute_write(struct ndv_execution *execution)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
+	const struct ndv_frame_header *header = execution->header;
 	struct ndv_responder *resp = &execution->qp->responder;
-	const u32 length = header->flags & NDV_FRAME_PLACED ? header->total : header->length;
+	const u32 length = header->length;
 	struct access access = { execution, NDV_DONE, 0 };
 	enum ndv_outcome outcome = NDV_DONE;
 	struct ndv_remote remote;
@@ -183,6 +148,7 @@ static enum ndv_outcome execute_write(struct ndv_execution *execution)
 	}
 	remote = (struct ndv_remote){ resp->key, NDV_ACCESS_REMOTE_WRITE,
 				      resp->address + resp->offset, resp->total - resp->offset };
+	/* 9.7.4.1.6: the packets carry just what the first has announced. */
 	if (resp->total > NDV_MAX_MESSAGE || length > remote.length ||
 	    (length == remote.length) != !!(header->flags & NDV_FRAME_LAST))
 		return refuse(execution, NDV_INVALID,
@@ -199,6 +165,7 @@ static enum ndv_outcome execute_write(struct ndv_execution *execution)
 	return outcome;
 }
 
+/* 9.7.4.1.4: a read or atomic needs one of the responder's resources. */
 static enum ndv_outcome check_resources(struct ndv_execution *execution)
 {
 	if (!execution->qp->attr.max_dest_rd_atomic || !ndv_responses_have_room(execution->qp))
@@ -211,16 +178,23 @@ static void read_from(struct ndv_span *span, void *argument)
 	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
 	const struct ndv_payload source = { span, 1 };
 
-	ndv_payload_copy(&request->payload, &source, request->header.length);
+	ndv_payload_copy(&request->payload, (struct ndv_source){ &source, 0 }, request->header.length);
+}
+
+/* By loopback the data goes straight to the sink, unless the requester would refuse its packets. */
+static bool fills_sink(const struct ndv_qp *qp, const struct ndv_frame_header *read)
+{
+	return qp->link == &qp->device->loopback &&
+	       ndv_first_packet(read) == ndv_min(read->length, ndv_mtu(qp));
 }
 
 enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
+	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
 	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_READ, header->address,
 					   ndv_max(header->total, header->length) };
-	const struct ndv_pending_response owed = {
+	const struct ndv_pending_response pending = {
 		.op = NDV_FRAME_READ_DATA,
 		.flags = NDV_FRAME_FIRST,
 		.psn = header->psn & NDV_PSN_MASK,
@@ -233,9 +207,9 @@ enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 
 	if (outcome == NDV_DONE)
 		outcome = access_remote(&access, &remote,
-					qp->link == &qp->device->loopback ? read_from : only_check);
+					fills_sink(qp, header) ? read_from : only_check);
 	if (outcome == NDV_DONE)
-		ndv_responses_add(qp, &owed);
+		ndv_responses_add(qp, &pending);
 	return outcome;
 }
 
@@ -247,6 +221,7 @@ static u64 apply_atomic(const struct ndv_frame_header *header, u64 *word)
 	return ndv_fetch_add64(word, header->operand);
 }
 
+/* 9.4.5: the word of an atomic is naturally aligned. */
 static enum ndv_outcome misaligned(struct ndv_execution *execution)
 {
 	return refuse(execution, NDV_INVALID, "the atomic is not aligned to eight bytes");
@@ -261,28 +236,29 @@ static void atomic_on(struct ndv_span *span, void *argument)
 	if ((uintptr_t)word % sizeof(u64))
 		access->outcome = misaligned(access->execution);
 	else
-		access->original = apply_atomic(&access->execution->request->header, word);
+		access->original = apply_atomic(access->execution->header, word);
 	ndv_memory_unmap(word);
 }
 
 void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original)
 {
-	const struct ndv_pending_response owed = {
+	const struct ndv_pending_response pending = {
 		.op = NDV_FRAME_ATOMIC_DATA,
 		.flags = NDV_FRAME_FIRST,
 		.psn = psn,
 		.original = original,
 	};
 
-	ndv_responses_add(qp, &owed);
+	ndv_responses_add(qp, &pending);
 }
 
 static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
+	const struct ndv_frame_header *header = execution->header;
 	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_ATOMIC, header->address,
 					   sizeof(u64) };
-	struct ndv_responder *resp = &execution->qp->responder;
+	struct ndv_atomic_results *results = &execution->qp->responder.results;
+	const u32 psn = header->psn & NDV_PSN_MASK;
 	struct access access = { execution, NDV_DONE, 0 };
 	enum ndv_outcome outcome =
 		header->address % sizeof(u64) ? misaligned(execution) : check_resources(execution);
@@ -291,15 +267,17 @@ static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution
 		outcome = access_remote(&access, &remote, atomic_on);
 	if (outcome != NDV_DONE)
 		return outcome;
-	resp->results[resp->atomics++ % NDV_MAX_RD_ATOMIC] =
-		(struct ndv_atomic_result){ access.original, resp->psn, true };
-	ndv_respond_to_atomic(execution->qp, resp->psn, access.original);
+	results->originals[results->next] = access.original;
+	results->psns[results->next] = psn;
+	results->next = (results->next + 1) % NDV_MAX_RD_ATOMIC;
+	results->count += results->count < NDV_MAX_RD_ATOMIC;
+	ndv_respond_to_atomic(execution->qp, psn, access.original);
 	return NDV_DONE;
 }
 
 enum ndv_outcome ndv_execute(struct ndv_execution *execution)
 {
-	switch (execution->request->header.op) {
+	switch (execution->header->op) {
 	case NDV_FRAME_SEND:
 		return execution->qp->transport == NDV_QPT_UD ? execute_datagram(execution) :
 								execute_send(execution);

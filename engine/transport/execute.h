@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Carrying out one request frame that is in sequence. The QP's lock is held. */
+/* Carrying out a frame, or a packet of it, that is in sequence. The QP's lock is held. */
 #ifndef NDV_ENGINE_EXECUTE_H
 #define NDV_ENGINE_EXECUTE_H
 
@@ -10,7 +10,6 @@
 enum ndv_outcome {
 	NDV_DONE,
 	NDV_NOT_READY, /* no receive is posted */
-	NDV_UNFETCHED, /* this one may have changed the receive's memory */
 	NDV_INVALID,
 	NDV_FORBIDDEN, /* by the remote key */
 	NDV_RECV_TOO_SHORT,
@@ -21,6 +20,9 @@ enum ndv_outcome {
 struct ndv_execution {
 	struct ndv_qp *qp;
 	const struct ndv_frame *request;
+	const struct ndv_frame_header *header; /* the frame's, or that of one of its packets */
+	struct ndv_source source;	       /* where that one's payload starts */
+	enum ndv_outcome outcome;
 	const char *reason;	     /* for any outcome but NDV_DONE */
 	struct ndv_remote forbidden; /* for NDV_FORBIDDEN */
 };
@@ -28,6 +30,8 @@ struct ndv_execution {
 enum ndv_outcome ndv_execute(struct ndv_execution *execution);
 /* Also for one that is repeated. */
 enum ndv_outcome ndv_execute_read(struct ndv_execution *execution);
+/* For a single packet whose outcome is not NDV_DONE. */
+void ndv_responder_refuse(const struct ndv_execution *execution);
 void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original);
 
 #endif

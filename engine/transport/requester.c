@@ -2,12 +2,13 @@
 #include "engine/objects/ah.h"
 #include "engine/transport/delivery.h"
 #include "engine/objects/keys.h"
+#include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
 /* Keeps every PSN in flight within half of the 24-bit space, with the longest read on top. */
 #define MAX_WINDOW (1U << 21)
-/* From this length on, a direct access is worth waiting for the requests ahead of it. */
-#define WORTH_WAITING (32U * 1024)
+/* After a frame of this length, others have waited long enough for the processor. */
+#define LONG_COPY (32U * 1024)
 #define QKEY_USE_OWN (1U << 31)
 
 static const struct ndv_fault bad_lkey = { NDV_LOCAL_PROT_ERR,
@@ -71,7 +72,6 @@ static const struct ndv_fault *load(struct ndv_qp *qp)
 	    (req->wqe.opcode != flight->opcode || req->wqe.length != flight->length))
 		return &changed;
 	req->loaded = true;
-	req->unplaceable = false;
 	return NULL;
 }
 
@@ -120,6 +120,7 @@ static struct ndv_frame_header header_for(const struct ndv_qp *qp, u32 length)
 		.op = wqe->frame_op,
 		.flags = req->offset ? 0 : NDV_FRAME_FIRST,
 		.transport = qp->transport,
+		.mtu_shift = (u8)qp->mtu_shift,
 		.dest_qpn = qp->attr.dest_qpn,
 		.src_qpn = qp->qpn,
 		.psn = req->psn & NDV_PSN_MASK,
@@ -136,7 +137,7 @@ static struct ndv_frame_header header_for(const struct ndv_qp *qp, u32 length)
 		header.address = ndv_from_be64(wqe->raddr.raddr) + req->offset;
 	}
 	if (ndv_op_fetches(wqe->frame_op))
-		header.flags = NDV_FRAME_FIRST | NDV_FRAME_LAST;
+		header.flags = NDV_FRAME_WHOLE;
 	if (ndv_op_is_atomic(wqe->frame_op)) {
 		header.length = 0;
 		header.operand = ndv_from_be64(wqe->atomic.swap_add);
@@ -152,79 +153,23 @@ static void become_idle(struct ndv_qp *qp)
 		ndv_wake_all(&qp->device->requester_idle);
 }
 
-static void start_flight(struct ndv_qp *qp, bool placed)
+static void start_flight(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 	struct ndv_flight *flight = ndv_flight_of(qp, req->started++);
 
 	*flight = (struct ndv_flight){
 		.psn = req->end_psn,
+		.end_psn = req->end_psn + ndv_psn_count(qp, req->wqe.length),
 		.length = req->wqe.length,
 		.opcode = req->wqe.opcode,
 		.frame_op = req->wqe.frame_op,
 		.signalled = req->wqe.signalled,
-		.placed = placed,
 	};
-	req->end_psn = ndv_flight_end(qp, flight);
+	req->end_psn = flight->end_psn;
 	req->fetches += ndv_op_fetches(flight->frame_op);
 	req->delayed = false;
 	req->offset = 0;
-}
-
-static bool place_unlocked(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *frame)
-	ndv_must_hold(&qp->lock)
-{
-	bool placed;
-
-	qp->requester.busy = true;
-	ndv_unlock(&qp->lock);
-	placed = link->ops->place(link, frame);
-	ndv_payload_release(qp->device, &frame->payload);
-	ndv_lock(&qp->lock);
-	become_idle(qp);
-	return placed;
-}
-
-/* A direct access takes no PSN, so one that is declined half-way simply starts again. */
-static ndv_hot u32 place_piece(struct ndv_qp *qp, struct ndv_link *link)
-{
-	struct ndv_requester *req = &qp->requester;
-	const u32 length = ndv_min(req->wqe.length - req->offset, qp->device->budget);
-	struct ndv_span spans[NDV_MAX_SGE];
-	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
-
-	if ((!req->offset && length < req->wqe.length && !allows_whole(qp)) ||
-	    !resolve(qp, length, &frame.payload))
-		return refuse_local_key(qp);
-	if (!place_unlocked(qp, link, &frame)) {
-		req->unplaceable = true;
-		req->offset = 0;
-		return ndv_frame_cost(0);
-	}
-	req->offset += length;
-	if (req->offset == req->wqe.length && qp->state != NDV_QPS_RESET) {
-		if (req->wqe.last_flags & NDV_FRAME_IMM)
-			start_flight(qp, true);
-		else
-			ndv_completer_finish_local(qp);
-	}
-	return ndv_frame_cost(length);
-}
-
-static bool wants_placing(struct ndv_qp *qp, struct ndv_link *link)
-{
-	const struct ndv_requester *req = &qp->requester;
-	const struct ndv_wqe *wqe = &req->wqe;
-
-	if (wqe->frame_op != NDV_FRAME_WRITE && wqe->frame_op != NDV_FRAME_READ)
-		return false;
-	if (!link || !link->ops || !link->ops->place || qp->transport != NDV_QPT_RC ||
-	    ndv_tap_of(qp))
-		return false;
-	/* Immediate data needs a frame anyway, and a short write may as well ride in it. */
-	if (wqe->length < WORTH_WAITING && (in_flight(req) || (wqe->last_flags & NDV_FRAME_IMM)))
-		return false;
-	return wqe->length && !req->unplaceable && link->ops->can_place(link, qp->attr.dest_qpn);
 }
 
 static ndv_cold u32 run_local(struct ndv_qp *qp)
@@ -242,17 +187,21 @@ static ndv_cold u32 run_local(struct ndv_qp *qp)
 	return ndv_frame_cost(0);
 }
 
-static bool may_start(const struct ndv_qp *qp)
+bool ndv_requester_has_room(const struct ndv_qp *qp, u8 frame_op)
 {
 	const struct ndv_requester *req = &qp->requester;
 
 	if (req->started - req->completed > qp->flight_mask)
 		return false;
-	if (req->wqe.fenced && req->fetches)
-		return false;
 	/* As on a ConnectX, a limit of none allows one. */
-	return !ndv_op_fetches(req->wqe.frame_op) ||
-	       req->fetches < ndv_max(qp->attr.max_rd_atomic, 1);
+	return !ndv_op_fetches(frame_op) || req->fetches < ndv_max(qp->attr.max_rd_atomic, 1);
+}
+
+static bool may_start(const struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	return !(req->wqe.fenced && req->fetches) && ndv_requester_has_room(qp, req->wqe.frame_op);
 }
 
 static void advance(struct ndv_qp *qp, u32 length, bool last)
@@ -270,22 +219,29 @@ static void advance(struct ndv_qp *qp, u32 length, bool last)
 	}
 }
 
-static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_must_hold(&qp->lock)
+static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_must_hold(qp->lock)
 {
-	struct ndv_frame answer = { .path = NULL };
-	bool answered;
+	struct ndv_frame response = { .path = NULL };
+	bool responded;
 
 	qp->requester.busy = true;
-	ndv_unlock(&qp->lock);
-	answered = ndv_loopback_deliver(qp->device, frame, &answer.header);
+	ndv_unlock(qp->lock);
+	responded = ndv_loopback_deliver(qp->device, frame, &response.header);
 	ndv_payload_release(qp->device, &frame->payload);
-	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= WORTH_WAITING ||
+	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= LONG_COPY ||
 	    ndv_frame_is_multicast(&frame->header))
 		ndv_allow_preemption();
-	ndv_lock(&qp->lock);
+	ndv_lock(qp->lock);
 	become_idle(qp);
-	if (answered && qp->state != NDV_QPS_RESET)
-		ndv_completer_take_response(qp, &answer);
+	if (responded && qp->state != NDV_QPS_RESET)
+		ndv_completer_take_response(qp, &response);
+}
+
+static u64 receipt_for(const struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	if (qp->transport != NDV_QPT_RC || ndv_op_fetches(header->op))
+		return 0;
+	return ndv_receipt_for(&qp->requester, header->psn + ndv_psn_count(qp, header->length) - 1);
 }
 
 /* Sends a frame, or loses it where there is no link, and moves on past it. */
@@ -295,13 +251,17 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 	const struct ndv_tap *tap = ndv_tap_of(qp);
 	const bool lost = ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp);
 	const bool loopback = link == &qp->device->loopback;
+	enum ndv_link_verdict verdict = NDV_LINK_TAKEN;
 
-	req->link_full = link && !loopback && !lost &&
-			 !ndv_qp_was_taken(qp, link->ops->send(link, frame, &req->ticket));
+	if (link && !loopback && !lost)
+		verdict = link->ops->send(link, frame, receipt_for(qp, &frame->header));
+	req->link_full = !ndv_qp_was_taken(qp, verdict);
 	if (!req->link_full) {
 		if (ndv_unlikely(tap) && !lost)
 			ndv_tap_observe(tap, qp, frame);
 		advance(qp, frame->header.length, last);
+		if (verdict == NDV_LINK_DONE)
+			ndv_completer_advance(qp, req->psn);
 		if (!lost && (loopback || ndv_frame_is_multicast(&frame->header)))
 			deliver_unlocked(qp, frame);
 		if (qp->transport != NDV_QPT_RC && qp->state != NDV_QPS_RESET)
@@ -362,7 +322,7 @@ static bool window_is_open(const struct ndv_qp *qp, const struct ndv_link *link)
 	return req->psn - req->unacked < window_of(link);
 }
 
-/* At the end of each message, and often enough within one to keep the window moving. */
+/* On a wire: at the end of each message, and often enough within one to keep the window moving. */
 static bool wants_ack(const struct ndv_qp *qp, const struct ndv_link *link,
 		      const struct ndv_frame_header *header)
 {
@@ -371,7 +331,7 @@ static bool wants_ack(const struct ndv_qp *qp, const struct ndv_link *link,
 
 	if (qp->transport != NDV_QPT_RC)
 		return false;
-	return (header->flags & NDV_FRAME_LAST) || link == &qp->device->loopback ||
+	return (header->flags & NDV_FRAME_LAST) || (link && !link->lossy) ||
 	       psn % step + ndv_psn_count(qp, header->length) >= step;
 }
 
@@ -379,26 +339,25 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 {
 	const struct ndv_requester *req = &qp->requester;
 	const struct ndv_wqe *wqe = &req->wqe;
-	const bool placed = ndv_flight_of(qp, req->next)->placed;
-	const u32 length = placed ? wqe->length : next_length(qp, link);
+	const u32 length = next_length(qp, link);
 	const bool last = req->offset + length == wqe->length;
+	const bool oldest = ndv_link_is_lossless(link) && qp->transport == NDV_QPT_RC &&
+			    req->unacked == req->sent_psn && !ndv_tap_of(qp);
 	/* Loopback hands the responder the sink of a read, to save it a copy and a way back. */
-	const bool describes =
-		!placed && (!ndv_op_fetches(wqe->frame_op) ||
-			    (wqe->frame_op == NDV_FRAME_READ && link == &qp->device->loopback));
+	const bool describes = !ndv_op_fetches(wqe->frame_op) ||
+			       (wqe->frame_op == NDV_FRAME_READ &&
+				(oldest || link == &qp->device->loopback));
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
 
 	if (!window_is_open(qp, link))
 		return STALLED;
-	if (!placed && !req->offset && !(describes && last) && !allows_whole(qp))
+	if (!req->offset && !(describes && last) && !allows_whole(qp))
 		return refuse_local_key(qp);
 	if (describes && !resolve(qp, length, &frame.payload))
 		return refuse_local_key(qp);
-	if (placed) {
-		frame.header.flags |= NDV_FRAME_PLACED;
-		frame.header.length = 0;
-	}
+	if (oldest)
+		frame.header.flags |= NDV_FRAME_OLDEST;
 	if (wants_ack(qp, link, &frame.header))
 		frame.header.flags |= NDV_FRAME_WANTS_ACK;
 	return transmit(qp, link, &frame, last);
@@ -418,43 +377,6 @@ static ndv_cold bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
 	return delay;
 }
 
-/* A retry sends the bytes themselves, in case the peer could not fetch them. */
-static bool wants_referring(const struct ndv_qp *qp, struct ndv_link *link)
-{
-	const struct ndv_requester *req = &qp->requester;
-	const struct ndv_wqe *wqe = &req->wqe;
-
-	return wqe->length - req->offset >= WORTH_WAITING && wqe->frame_op == NDV_FRAME_SEND &&
-	       wqe->list.count == 1 && qp->transport == NDV_QPT_RC && !req->retries &&
-	       qp->attr.timeout && qp->attr.retry_cnt &&
-	       !(wqe->last_flags & NDV_FRAME_INVALIDATE) && link && link->ops &&
-	       link->ops->can_refer && !ndv_tap_of(qp) &&
-	       link->ops->can_refer(link, qp->attr.dest_qpn);
-}
-
-/* The responder copies once, from this region to its receive, and fails if the key has gone. */
-static ndv_hot u32 send_reference(struct ndv_qp *qp, struct ndv_link *link)
-{
-	const struct ndv_requester *req = &qp->requester;
-	const struct ndv_wqe_data_seg *seg = req->wqe.list.segs;
-	const u32 length = ndv_min(req->wqe.length - req->offset, link->max_read);
-	struct ndv_frame frame = { header_for(qp, length), { NULL, 0 }, &qp->attr.path };
-
-	if (!window_is_open(qp, link))
-		return STALLED;
-	if (!allows_whole(qp))
-		return refuse_local_key(qp);
-	if (!qp->refers) {
-		qp->refers = true;
-		ndv_qp_update_exposure(qp);
-	}
-	frame.header.flags |= NDV_FRAME_BY_REFERENCE | NDV_FRAME_WANTS_ACK;
-	frame.header.key = ndv_from_be32(seg->lkey);
-	frame.header.address = ndv_from_be64(seg->addr) + req->offset;
-	return transmit(qp, link, &frame, frame.header.flags & NDV_FRAME_LAST) ? ndv_frame_cost(0) :
-										 STALLED;
-}
-
 static u32 step(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -470,18 +392,30 @@ static u32 step(struct ndv_qp *qp)
 			return in_flight(req) ? STALLED : run_local(qp);
 		if (ndv_unlikely(tap) && is_held_back(qp, tap))
 			return STALLED;
-		if (wants_placing(qp, link))
-			return in_flight(req) ? STALLED : place_piece(qp, link);
 		if (!may_start(qp))
 			return STALLED;
-		start_flight(qp, false);
+		start_flight(qp);
 	}
-	if (qp->transport == NDV_QPT_UD)
-		return send_datagram(qp);
-	return wants_referring(qp, link) ? send_reference(qp, link) : send_connected(qp, link);
+	return qp->transport == NDV_QPT_UD ? send_datagram(qp) : send_connected(qp, link);
 }
 
-ndv_hot void ndv_requester_run(struct ndv_qp *qp)
+/* The short way needs a QP that is between requests, with nothing to repeat and nothing to wait for. */
+static bool open_short_way(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	const bool open = ndv_link_is_lossless(qp->link) && !ndv_load(&qp->link->provisional) &&
+			  qp->transport == NDV_QPT_RC && qp->state == NDV_QPS_RTS && !req->busy &&
+			  !req->rnr_wait && !req->delayed && req->next == req->started;
+
+	req->short_link = open ? qp->link : NULL;
+	if (open) {
+		req->loaded = false;
+		req->link_full = false;
+	}
+	return open;
+}
+
+static ndv_hot void run_long_way(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 	u32 spent = 0;
@@ -494,14 +428,37 @@ ndv_hot void ndv_requester_run(struct ndv_qp *qp)
 			ndv_qp_schedule(qp);
 			break;
 		}
+		req->short_link = NULL;
 		cost = step(qp);
+		spent += cost;
+		if (open_short_way(qp) && cost != STALLED && ndv_send_short(qp))
+			break;
 		if (cost == STALLED)
 			break;
-		spent += cost;
 	}
 	if (spent)
 		ndv_qp_flush_link(qp);
 	ndv_qp_settle(qp);
 	if (req->unacked != req->sent_psn && !req->deadline && !req->busy)
 		ndv_completer_start_timer(qp);
+}
+
+void ndv_requester_run(struct ndv_qp *qp)
+{
+	if (!qp->requester.short_link || !ndv_send_short(qp))
+		run_long_way(qp);
+}
+
+static ndv_hot void run_again(struct ndv_qp *qp)
+{
+	ndv_requester_run(qp);
+}
+
+/* Whatever is posted later comes with a doorbell. */
+void ndv_requester_resume(struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	if (!req->short_link || req->next != req->posted)
+		run_again(qp);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The requester: requester.c turns send entries into frames, and completer.c turns answers and
+ * The requester: requester.c turns send entries into frames, and completer.c turns responses and
  * timeouts into completions. Everything here needs the QP's lock.
  *
  * Entries are known by their running count, and
@@ -14,8 +14,8 @@
  *
  * An entry in flight is not kept, but loaded and checked again when it is needed again.
  *
- * The lock is dropped to deliver by loopback and to place directly. Meanwhile @busy makes the
- * send queue that thread's alone: others may change the QP's state, and leave the rest to it.
+ * The lock is dropped to deliver by loopback. Meanwhile @busy makes the send queue that thread's
+ * alone: others may change the QP's state, and leave the rest to it.
  */
 #ifndef NDV_ENGINE_REQUESTER_H
 #define NDV_ENGINE_REQUESTER_H
@@ -26,11 +26,11 @@
 
 struct ndv_flight {
 	u32 psn;
+	u32 end_psn;
 	u32 length;
 	u8 opcode;
 	u8 frame_op;
 	bool signalled;
-	bool placed; /* only the immediate data of this write is left to send */
 };
 
 struct ndv_requester {
@@ -38,7 +38,7 @@ struct ndv_requester {
 	u32 started;
 	u32 next;
 	u32 completed;
-	u32 offset; /* bytes of entry @next that have been sent, asked for or placed */
+	u32 offset; /* bytes of entry @next that have been sent or asked for */
 
 	u32 unacked;
 	u32 psn;
@@ -50,26 +50,53 @@ struct ndv_requester {
 	u8 rnr_retries;
 	bool busy;
 	bool loaded;	  /* @wqe holds entry @next */
-	bool unplaceable; /* the link has declined to place that entry */
 	bool link_full;
 	bool rnr_wait;
 	bool delayed;	 /* entry @next has waited as long as the tap wants */
 	bool retrying;	 /* a loss has been acted on, and its further signs are ignored */
 	bool progressed; /* since the timer was set */
 	u64 deadline;	 /* 0 while no timer is set */
-	u64 ticket;	 /* the link's, for the last frame sent */
+	u64 receipt;	 /* what all receipts of this life of the QP share */
+	/* The link has acknowledged what precedes this, but a read or atomic still lacks its data. */
+	u32 delivered;
+	bool has_delivered;
+	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
+	struct ndv_link *short_link;
 
 	struct ndv_wqe wqe;
 };
 
+#define NDV_RECEIPT_QPN_SHIFT 40
+#define NDV_RECEIPT_LIFE_SHIFT 24
+
+static inline u64 ndv_receipt_base(u32 qpn, u16 life)
+{
+	return (u64)qpn << NDV_RECEIPT_QPN_SHIFT | (u64)life << NDV_RECEIPT_LIFE_SHIFT;
+}
+
+/* For a frame whose last packet has @psn. */
+static inline u64 ndv_receipt_for(const struct ndv_requester *req, u32 psn)
+{
+	return req->receipt | (psn & NDV_RECEIPT_PSN_MASK);
+}
+
 /* Sends what can be sent within one budget, and has the worker do the rest. */
 void ndv_requester_run(struct ndv_qp *qp);
+/* The same after a request has completed, which may have made room for another. */
+void ndv_requester_resume(struct ndv_qp *qp);
 /* Reads the send record. False, and the QP in error, if it is corrupt. */
 bool ndv_requester_look(struct ndv_qp *qp);
 
-void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *answer);
+/* Whether another request may be put in flight, as far as the QP's limits go. */
+bool ndv_requester_has_room(const struct ndv_qp *qp, u8 frame_op);
+
+void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *response);
 /* Completes what precedes @psn. False if it stops at a read or atomic that lacks its data. */
 bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn);
+/* The oldest request has succeeded up to @psn, which lies within it or at its end. */
+void ndv_completer_advance(struct ndv_qp *qp, u32 psn);
+/* The same once data has been stored, for which later requests may have been waiting. */
+void ndv_completer_fetched(struct ndv_qp *qp, u32 psn);
 /* Completes the oldest entry, which is not in flight, as a success. */
 void ndv_completer_finish_local(struct ndv_qp *qp);
 /* Completes the oldest entry in error, and stops the send queue. */

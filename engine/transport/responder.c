@@ -1,136 +1,261 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The states that a request passes through. The numbers are sections of the InfiniBand
+ * Architecture Specification, volume 1.
+ *
+ * A frame that stands for several packets goes through them once, as a whole, if all is well. If
+ * not, it has changed nothing, and its packets go through them one by one. So what a request does
+ * never depends on how many packets a link carries at once.
+ */
 #include "engine/transport/execute.h"
-#include "engine/roce/grh.h"
+#include "engine/transport/tap.h"
 
-#define WHOLE (NDV_FRAME_FIRST | NDV_FRAME_LAST)
+enum responder_state {
+	CHECK_QKEY,
+	CHECK_PSN,
+	CHECK_PSN_UNRELIABLY,
+	CHECK_OPCODE_SEQUENCE,
+	CHECK_OPCODE,
+	CHECK_LENGTH,
+	EXECUTE,
+	ACKNOWLEDGE,
+	COMPLETE,
+	DUPLICATE,
+	OUT_OF_SEQUENCE,
+	REFUSE,
+	/* The last three end the way. */
+	ACCEPTED,
+	DROPPED,
+	NEEDS_CUTTING,
+};
 
-static void drop(struct ndv_qp *qp, enum ndv_counter counter, const char *reason)
+static enum responder_state drop(struct ndv_qp *qp, enum ndv_counter counter, const char *reason)
 {
 	ndv_note(qp->device, counter, qp->qpn, reason);
+	return DROPPED;
 }
 
-void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome)
+static enum responder_state invalid(struct ndv_execution *execution, const char *reason)
 {
-	if (!qp->responder.holds_recv)
-		return;
-	qp->responder.holds_recv = false;
-	ndv_recv_complete_error(qp, qp->responder.recv.index, syndrome);
+	execution->outcome = NDV_INVALID;
+	execution->reason = reason;
+	return REFUSE;
 }
 
-static void stop(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
+static bool has_several_packets(const struct ndv_frame_header *header)
 {
-	ndv_qp_record_failure(qp, NDV_COUNT_RESPONDER_ERRORS, reason);
-	ndv_qp_set_state(qp, NDV_QPS_ERR);
-	if (qp->transport == NDV_QPT_RC)
-		ndv_responses_acknowledge(qp, psn, nak);
+	return !ndv_op_fetches(header->op) && header->transport != NDV_QPT_UD &&
+	       ndv_first_packet(header) != header->length;
 }
 
-/* A receive that the message had begun to fill reports the error; otherwise an event does. */
-ndv_cold void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason)
+static u32 end_psn(const struct ndv_qp *qp, const struct ndv_frame_header *header)
 {
-	stop(qp, psn, nak, reason);
-	if (nak == NDV_NAK_ACCESS)
-		ndv_qp_event(qp, NDV_EVENT_QP_ACCESS_ERR);
-	else if (qp->responder.holds_recv)
-		ndv_responder_abandon_recv(qp, NDV_REMOTE_INVAL_REQ_ERR);
-	else
-		ndv_qp_event(qp, NDV_EVENT_QP_REQ_ERR);
+	return header->psn + ndv_psn_count(qp, header->length);
 }
 
-static ndv_cold void send_nak(struct ndv_qp *qp, u8 syndrome)
+/* 9.8.3: a datagram has no sequence, and is taken only with the QP's own Q_Key. */
+static enum responder_state check_qkey(struct ndv_execution *execution)
 {
-	qp->responder.nak_sent = true;
-	ndv_responses_acknowledge(qp, qp->responder.psn, syndrome);
+	if (execution->header->key == execution->qp->attr.qkey)
+		return CHECK_OPCODE_SEQUENCE;
+	return drop(execution->qp, NDV_COUNT_QKEY_VIOLATIONS, "a datagram has another Q_Key");
 }
 
-/*
- * Anybody may send a datagram, so its length cannot end the QP. QP1 even keeps its receive, since
- * the MAD layer does not post a failed one again.
- */
-static void refuse_long_datagram(struct ndv_qp *qp, const char *reason)
-{
-	drop(qp, NDV_COUNT_DROPPED_FRAMES, reason);
-	if (qp->type != NDV_QPT_GSI)
-		ndv_responder_abandon_recv(qp, NDV_LOCAL_LENGTH_ERR);
-}
-
-/* Whatever else is wrong with the receive itself ends the QP, on every transport. */
-static void fail_recv(const struct ndv_execution *execution, enum ndv_outcome outcome)
+/* 9.7.4.1.2: the PSN is the expected one, in the half of the space before it, or in the other. */
+static enum responder_state check_psn(struct ndv_execution *execution)
 {
 	struct ndv_qp *qp = execution->qp;
-	const bool too_short = outcome == NDV_RECV_TOO_SHORT;
+	const s32 ahead = ndv_psn_diff(execution->header->psn, ndv_expected_psn(qp));
 
-	stop(qp, qp->responder.psn, too_short ? NDV_NAK_INVALID_REQUEST : NDV_NAK_OPERATION,
-	     execution->reason);
-	ndv_responses_send(qp);
-	if (outcome == NDV_RECV_CORRUPT)
-		ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
-	else
-		ndv_responder_abandon_recv(qp,
-					   too_short ? NDV_LOCAL_LENGTH_ERR : NDV_LOCAL_PROT_ERR);
+	if (ndv_unlikely(ahead))
+		return ahead < 0 ? DUPLICATE : OUT_OF_SEQUENCE;
+	ndv_sequence_set(qp, NDV_SEQUENCE_NAK_SENT, false);
+	return CHECK_OPCODE_SEQUENCE;
 }
 
-static ndv_cold void handle_refusal(const struct ndv_execution *execution, enum ndv_outcome outcome)
+/* 9.8.2.2: after a gap, UC waits for the start of a message, and takes its PSN from there. */
+static enum responder_state check_psn_unreliably(struct ndv_execution *execution)
 {
-	const struct ndv_remote *remote = &execution->forbidden;
+	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
 
-	if (outcome == NDV_RECV_TOO_SHORT && qp->transport == NDV_QPT_UD) {
-		refuse_long_datagram(qp, execution->reason);
-	} else if (outcome >= NDV_RECV_TOO_SHORT) {
-		fail_recv(execution, outcome);
-	} else if (qp->transport != NDV_QPT_RC) {
-		/* An unreliable transport loses the message and says nothing. */
-		qp->responder.in_message = false;
-		drop(qp, NDV_COUNT_DROPPED_FRAMES, execution->reason);
-	} else if (outcome == NDV_UNFETCHED) {
-		drop(qp, NDV_COUNT_DROPPED_FRAMES, execution->reason);
-		send_nak(qp, NDV_NAK_SEQUENCE);
-	} else if (outcome == NDV_NOT_READY) {
-		drop(qp, NDV_COUNT_RNR_NAKS, execution->reason);
-		send_nak(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
-	} else {
-		if (outcome == NDV_FORBIDDEN)
-			ndv_qp_explain_key(qp, qp->pd, remote->key, remote->access, remote->address,
-					   remote->length);
-		ndv_responder_reject(qp, execution->request->header.psn,
-				     outcome == NDV_FORBIDDEN ? NDV_NAK_ACCESS :
-								NDV_NAK_INVALID_REQUEST,
-				     execution->reason);
+	if (header->flags & NDV_FRAME_FIRST) {
+		ndv_sequence_set(qp, NDV_SEQUENCE_IN_MESSAGE, false);
+		ndv_expect_psn(qp, header->psn);
+		return CHECK_OPCODE_SEQUENCE;
 	}
+	if (!ndv_sequence_has(qp, NDV_SEQUENCE_IN_MESSAGE))
+		return DROPPED;
+	if (!ndv_psn_diff(header->psn, ndv_expected_psn(qp)))
+		return CHECK_OPCODE_SEQUENCE;
+	ndv_sequence_set(qp, NDV_SEQUENCE_IN_MESSAGE, false);
+	return drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "part of a message is lost");
+}
+
+/* 11.6.3.1: the first request that is in sequence tells a QP in RTR that it is connected. */
+static ndv_cold void establish(struct ndv_qp *qp)
+{
+	ndv_sequence_set(qp, NDV_SEQUENCE_FRESH, false);
+	if (qp->state == NDV_QPS_RTR && qp->transport != NDV_QPT_UD)
+		ndv_qp_event(qp, NDV_EVENT_COMM_EST);
+}
+
+/* 9.7.4.1.3: a message has one first packet, and all its packets have the same operation. */
+static enum responder_state check_opcode_sequence(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	struct ndv_qp *qp = execution->qp;
+	const bool first = header->flags & NDV_FRAME_FIRST;
+
+	if (ndv_unlikely(ndv_sequence_has(qp, NDV_SEQUENCE_FRESH)))
+		establish(qp);
+	if (first == ndv_sequence_has(qp, NDV_SEQUENCE_IN_MESSAGE) ||
+	    (!first && header->op != qp->responder.op))
+		return invalid(execution, "a frame does not continue the message before it");
+	if (first)
+		qp->responder.offset = 0;
+	return CHECK_OPCODE;
+}
+
+/* The flags that an operation may have on the QP's transport; 0 if it lacks the operation. */
+static u8 allowed_flags(const struct ndv_qp *qp, u8 op)
+{
+	const u8 common =
+		NDV_FRAME_WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK | NDV_FRAME_OLDEST;
+	const bool reliable = qp->transport == NDV_QPT_RC;
+
+	if (op == NDV_FRAME_SEND)
+		return common | NDV_FRAME_IMM | (reliable ? NDV_FRAME_INVALIDATE : 0);
+	if (op == NDV_FRAME_WRITE && qp->transport != NDV_QPT_UD)
+		return common | NDV_FRAME_IMM;
+	return reliable ? common : 0;
+}
+
+/* 9.7.4.1.4: the opcode is one that the transport has. */
+static enum responder_state check_opcode(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	const struct ndv_qp *qp = execution->qp;
+
+	if (header->flags & ~allowed_flags(qp, header->op))
+		return invalid(execution, "the transport lacks this operation");
+	if ((ndv_op_fetches(header->op) || qp->transport == NDV_QPT_UD) &&
+	    (header->flags & NDV_FRAME_WHOLE) != NDV_FRAME_WHOLE)
+		return invalid(execution, "the operation must fit one frame");
+	if (!(header->flags & NDV_FRAME_LAST) &&
+	    (header->flags & (NDV_FRAME_IMM | NDV_FRAME_INVALIDATE)))
+		return invalid(execution, "only the end of a message has immediate data or a key");
+	return CHECK_LENGTH;
+}
+
+static bool fits_mtu(const struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	const bool last = header->flags & NDV_FRAME_LAST;
+
+	if (has_several_packets(header))
+		return header->mtu_shift == qp->mtu_shift &&
+		       (last || ndv_is_whole_mtus(qp, header->length));
+	return last ? header->length <= ndv_mtu(qp) : header->length == ndv_mtu(qp);
+}
+
+static const char misfit[] = "a packet has the wrong size";
+
+/* 9.7.4.1.6: each packet but the last of its message carries one path MTU, and none has more. */
+static enum responder_state check_length(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	const struct ndv_qp *qp = execution->qp;
+
+	if (ndv_op_is_atomic(header->op) && header->length)
+		return invalid(execution, "an atomic has a payload");
+	if (header->op != NDV_FRAME_READ && !fits_mtu(qp, header))
+		return invalid(execution, misfit);
+	if (qp->transport == NDV_QPT_UD && !execution->request->path)
+		return invalid(execution, "a datagram has no address");
+	return EXECUTE;
+}
+
+void ndv_responder_count(struct ndv_qp *qp, u32 length, bool last)
+{
+	qp->responder.messages += last;
+	qp->record->requests += last;
+	qp->record->bytes += length;
+}
+
+/* 9.7.4.1.5 to 9.7.4.1.7: keys and receives are checked where they are used, in execute.c. */
+static enum responder_state execute(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	const bool last = header->flags & NDV_FRAME_LAST;
+	struct ndv_qp *qp = execution->qp;
+
+	execution->outcome = ndv_execute(execution);
+	if (ndv_unlikely(execution->outcome != NDV_DONE))
+		return REFUSE;
+	ndv_expect_psn(qp, end_psn(qp, header));
+	ndv_sequence_set(qp, NDV_SEQUENCE_IN_MESSAGE, !last);
+	qp->responder.op = header->op;
+	ndv_responder_count(qp, header->length, last);
+	return qp->transport == NDV_QPT_RC ? ACKNOWLEDGE : COMPLETE;
+}
+
+static void acknowledge_by_link(struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	const struct ndv_tap *tap = ndv_tap_of(qp);
+
+	if (ndv_likely(!tap) ||
+	    ndv_tap_acknowledging(tap, qp, (end_psn(qp, header) - 1) & NDV_PSN_MASK))
+		qp->link->ops->acknowledge(qp->link);
+}
+
+/* 9.7.5.1: it leaves before the completion shows, since the program may exit on seeing that. */
+static enum responder_state acknowledge(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	struct ndv_qp *qp = execution->qp;
+
+	if ((header->flags & NDV_FRAME_WANTS_ACK) && !ndv_op_fetches(header->op)) {
+		if (ndv_link_is_lossless(qp->link))
+			acknowledge_by_link(qp, header);
+		else
+			ndv_responses_acknowledge(qp, end_psn(qp, header) - 1, NDV_ACK);
+	}
+	ndv_responses_send(qp);
+	return COMPLETE;
+}
+
+/* 11.4.2.1: a receive completes with the end of a send, or of a write with immediate data. */
+static enum responder_state complete(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+
+	if ((header->flags & NDV_FRAME_LAST) &&
+	    (header->op == NDV_FRAME_SEND || (header->flags & NDV_FRAME_IMM)))
+		ndv_responder_complete_recv(execution->qp, header, execution->request->path);
+	return ACCEPTED;
 }
 
 /* A repeated atomic that is too old to be remembered has been answered, and is a stray. */
 static void replay_atomic(struct ndv_qp *qp, u32 psn)
 {
-	const struct ndv_responder *resp = &qp->responder;
+	const struct ndv_atomic_results *results = &qp->responder.results;
 
-	for (u32 age = 1; age <= NDV_MAX_RD_ATOMIC; age++) {
-		const struct ndv_atomic_result *result =
-			&resp->results[(resp->atomics - age) % NDV_MAX_RD_ATOMIC];
+	for (u32 age = 1; age <= results->count; age++) {
+		const u32 at = (results->next - age) % NDV_MAX_RD_ATOMIC;
 
-		if (result->valid && result->psn == psn) {
-			ndv_respond_to_atomic(qp, psn, result->original);
+		if (results->psns[at] == psn) {
+			ndv_respond_to_atomic(qp, psn, results->originals[at]);
 			return;
 		}
 	}
 }
 
-/* A message in progress is left alone. A stray read whose key has gone since does no harm. */
-static ndv_cold void replay(struct ndv_execution *execution)
+/* A stray read whose key has gone since does no harm. */
+static void replay_fetch(struct ndv_execution *execution)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
+	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
-	const u32 end = header->psn + ndv_psn_count(qp, header->length);
 
-	drop(qp, NDV_COUNT_DUPLICATE_REQUESTS, "a request is repeated");
-	if (!ndv_op_fetches(header->op)) {
-		if ((header->flags & NDV_FRAME_WANTS_ACK) && !qp->responder.answers.ack_pending)
-			ndv_responses_acknowledge(qp, qp->responder.psn - 1, NDV_ACK);
-		return;
-	}
-	if (ndv_psn_diff(end, qp->responder.psn) > 0)
-		return;
 	ndv_responses_rewind(qp, header->psn);
 	if (header->op == NDV_FRAME_READ)
 		ndv_execute_read(execution);
@@ -138,192 +263,142 @@ static ndv_cold void replay(struct ndv_execution *execution)
 		replay_atomic(qp, header->psn & NDV_PSN_MASK);
 }
 
-static bool rc_in_sequence(struct ndv_execution *execution)
+/*
+ * 9.7.5.1.4: a duplicate gets its response again, and only a read is carried out again. A message
+ * in progress is left alone.
+ */
+static ndv_cold enum responder_state duplicate(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	struct ndv_qp *qp = execution->qp;
+	const bool is_old = ndv_psn_diff(end_psn(qp, header), ndv_expected_psn(qp)) <= 0;
+
+	if (has_several_packets(header) && (!is_old || header->mtu_shift != qp->mtu_shift))
+		return NEEDS_CUTTING;
+	drop(qp, NDV_COUNT_DUPLICATE_REQUESTS, "a request is repeated");
+	if (ndv_op_fetches(header->op)) {
+		if (is_old)
+			replay_fetch(execution);
+	} else if (header->flags & NDV_FRAME_WANTS_ACK) {
+		if (ndv_link_is_lossless(qp->link))
+			acknowledge_by_link(qp, header);
+		else if (!qp->responder.responses.ack_pending)
+			ndv_responses_acknowledge(qp, ndv_expected_psn(qp) - 1, NDV_ACK);
+	}
+	return ACCEPTED;
+}
+
+/* 9.7.5.2.1: one NAK names the expected PSN, and what comes until that one does is dropped. */
+static ndv_cold enum responder_state out_of_sequence(struct ndv_execution *execution)
 {
 	struct ndv_qp *qp = execution->qp;
-	const s32 ahead = ndv_psn_diff(execution->request->header.psn, qp->responder.psn);
 
-	if (ndv_likely(!ahead)) {
-		qp->responder.nak_sent = false;
-		return true;
-	}
-	if (ahead < 0) {
-		replay(execution);
-	} else if (!qp->responder.nak_sent) {
-		drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "a request is ahead of its turn");
-		send_nak(qp, NDV_NAK_SEQUENCE);
-	}
-	return false;
+	if (ndv_sequence_has(qp, NDV_SEQUENCE_NAK_SENT))
+		return DROPPED;
+	ndv_responder_ask_again(qp, NDV_NAK_SEQUENCE);
+	return drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "a request is ahead of its turn");
 }
 
-/* After a gap, UC waits for the start of a message, and takes its PSN from there. */
-static bool uc_in_sequence(struct ndv_qp *qp, const struct ndv_frame_header *header)
+/* 9.9.3: what follows from a fault depends on its class and on the transport, in refusal.c. */
+static ndv_cold enum responder_state refuse_request(struct ndv_execution *execution)
 {
-	struct ndv_responder *resp = &qp->responder;
+	if (has_several_packets(execution->header))
+		return NEEDS_CUTTING;
+	if (execution->reason == misfit && execution->qp->transport == NDV_QPT_RC)
+		ndv_qp_explain_mtu(execution->qp, execution->header);
+	ndv_responder_refuse(execution);
+	return DROPPED;
+}
 
-	if (header->flags & NDV_FRAME_FIRST) {
-		resp->in_message = false;
-		resp->psn = header->psn & NDV_PSN_MASK;
-		return true;
+static enum responder_state take_step(struct ndv_execution *execution, enum responder_state state)
+{
+	switch (state) {
+	case CHECK_QKEY:
+		return check_qkey(execution);
+	case CHECK_PSN:
+		return check_psn(execution);
+	case CHECK_PSN_UNRELIABLY:
+		return check_psn_unreliably(execution);
+	case CHECK_OPCODE_SEQUENCE:
+		return check_opcode_sequence(execution);
+	case CHECK_OPCODE:
+		return check_opcode(execution);
+	case CHECK_LENGTH:
+		return check_length(execution);
+	case EXECUTE:
+		return execute(execution);
+	case ACKNOWLEDGE:
+		return acknowledge(execution);
+	case COMPLETE:
+		return complete(execution);
+	case DUPLICATE:
+		return duplicate(execution);
+	case OUT_OF_SEQUENCE:
+		return out_of_sequence(execution);
+	default:
+		return refuse_request(execution);
 	}
-	if (resp->in_message && ndv_psn_diff(header->psn, resp->psn)) {
-		resp->in_message = false;
-		drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "part of a message is lost");
+}
+
+static enum responder_state take_through_states(struct ndv_execution *execution)
+{
+	const u8 transport = execution->qp->transport;
+	enum responder_state state = transport == NDV_QPT_RC ? CHECK_PSN :
+				     transport == NDV_QPT_UC ? CHECK_PSN_UNRELIABLY :
+							       CHECK_QKEY;
+
+	while (state < ACCEPTED)
+		state = take_step(execution, state);
+	return state;
+}
+
+/* The packets behind one that is dropped would be dropped too, in silence. */
+static ndv_cold void take_packet_by_packet(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *frame = &execution->request->header;
+	struct ndv_frame_header packet = *frame;
+	u32 *offset = &execution->source.offset;
+
+	execution->header = &packet;
+	for (; *offset < frame->length; *offset += packet.length, packet.psn++) {
+		packet.length = ndv_min(frame->length - *offset, 1U << frame->mtu_shift);
+		packet.flags = frame->flags;
+		if (*offset)
+			packet.flags &= (u8)~NDV_FRAME_FIRST;
+		if (*offset + packet.length < frame->length)
+			packet.flags &= NDV_FRAME_FIRST;
+		if (take_through_states(execution) != ACCEPTED)
+			break;
 	}
-	return resp->in_message;
+	execution->header = frame;
 }
 
-static bool admit(struct ndv_execution *execution)
+/* The short way needs a responder that is between messages, and has nothing left to send. */
+static bool may_go_short(const struct ndv_qp *qp)
 {
-	const struct ndv_frame_header *header = &execution->request->header;
-	struct ndv_qp *qp = execution->qp;
-
-	if (qp->transport == NDV_QPT_RC)
-		return rc_in_sequence(execution);
-	if (qp->transport == NDV_QPT_UC)
-		return uc_in_sequence(qp, header);
-	if (header->key == qp->attr.qkey)
-		return true;
-	drop(qp, NDV_COUNT_QKEY_VIOLATIONS, "a datagram has another Q_Key");
-	return false;
-}
-
-/* The flags that an operation may have on the QP's transport; 0 if it lacks the operation. */
-static u8 allowed_flags(const struct ndv_qp *qp, u8 op, u8 flags)
-{
-	const u8 common = WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK;
-	const bool reliable = qp->transport == NDV_QPT_RC;
-
-	if (op == NDV_FRAME_SEND && reliable && (flags & NDV_FRAME_BY_REFERENCE))
-		return qp->link->ops && qp->link->ops->fetch ?
-			       common | NDV_FRAME_IMM | NDV_FRAME_BY_REFERENCE :
-			       0;
-	if (op == NDV_FRAME_SEND)
-		return common | NDV_FRAME_IMM | (reliable ? NDV_FRAME_INVALIDATE : 0);
-	if (op == NDV_FRAME_WRITE && qp->transport != NDV_QPT_UD)
-		return common | NDV_FRAME_IMM | NDV_FRAME_PLACED;
-	return reliable ? common : 0;
-}
-
-static const char *check_shape(const struct ndv_qp *qp, const struct ndv_frame *request)
-{
-	const struct ndv_frame_header *header = &request->header;
 	const struct ndv_responder *resp = &qp->responder;
-	const bool first = header->flags & NDV_FRAME_FIRST;
 
-	if (header->flags & ~allowed_flags(qp, header->op, header->flags))
-		return "the transport lacks this operation";
-	if (first == resp->in_message || (!first && header->op != resp->op))
-		return "a frame does not continue the message before it";
-	if ((ndv_op_fetches(header->op) || qp->transport == NDV_QPT_UD) &&
-	    (header->flags & WHOLE) != WHOLE)
-		return "the operation must fit one frame";
-	if (!(header->flags & NDV_FRAME_LAST) &&
-	    (!ndv_is_whole_mtus(qp, header->length) ||
-	     (header->flags & (NDV_FRAME_IMM | NDV_FRAME_INVALIDATE))))
-		return "a frame within a message is not a whole number of path MTUs";
-	if (qp->link && ndv_frame_payload_size(header) > ndv_max_payload(qp, qp->link))
-		return "a frame is longer than the path allows";
-	if (ndv_op_is_atomic(header->op) && header->length)
-		return "an atomic has a payload";
-	if (qp->transport == NDV_QPT_UD &&
-	    (!request->path || ndv_psn_count(qp, header->length) > 1))
-		return "a datagram has no address, or exceeds the MTU";
-	return NULL;
-}
-
-static u8 completion_opcode(const struct ndv_frame_header *header)
-{
-	if (header->op == NDV_FRAME_WRITE)
-		return NDV_CQE_RECV_WRITE_IMM;
-	if (header->flags & NDV_FRAME_IMM)
-		return NDV_CQE_RECV_SEND_IMM;
-	return header->flags & NDV_FRAME_INVALIDATE ? NDV_CQE_RECV_SEND_INVAL : NDV_CQE_RECV_SEND;
-}
-
-static void describe_source(const struct ndv_frame *datagram, struct ndv_cqe *cqe)
-{
-	const struct ndv_path *path = datagram->path;
-	const u16 network = ndv_gid_is_ipv4(path->dgid) ? NDV_CQE_SL_IPV4 : NDV_CQE_SL_IPV6;
-
-	cqe->g_mlpath_rqpn = ndv_to_be32((path->lacks_grh ? 0 : NDV_CQE_GRH) |
-					 (datagram->header.src_qpn & NDV_QPN_MASK));
-	cqe->sl_vid = ndv_to_be16((path->slid ? path->sl : network) << NDV_CQE_SL_SHIFT);
-	cqe->rlid = ndv_to_be16(path->slid);
-}
-
-static void complete_recv(struct ndv_qp *qp, const struct ndv_frame *request)
-{
-	const struct ndv_frame_header *header = &request->header;
-	struct ndv_cqe cqe = {
-		.imm_inval = ndv_to_be32(header->imm),
-		.g_mlpath_rqpn = ndv_to_be32(qp->attr.dest_qpn),
-		.byte_cnt = ndv_to_be32(qp->responder.offset),
-		.wqe_index = ndv_to_be16(qp->responder.recv.index),
-		.owner_sr_opcode = completion_opcode(header),
-	};
-
-	if (qp->transport == NDV_QPT_UD) {
-		describe_source(request, &cqe);
-	} else if (qp->attr.path.slid) {
-		cqe.rlid = ndv_to_be16(qp->attr.path.dlid);
-		cqe.sl_vid = ndv_to_be16(qp->attr.path.sl << NDV_CQE_SL_SHIFT);
-	}
-	qp->responder.holds_recv = false;
-	ndv_qp_complete(qp, qp->recv_cq, &cqe, header->flags & NDV_FRAME_SOLICITED);
-}
-
-static ndv_cold void establish(struct ndv_qp *qp)
-{
-	qp->responder.established = true;
-	ndv_qp_update_exposure(qp);
-	if (qp->state == NDV_QPS_RTR && qp->transport != NDV_QPT_UD)
-		ndv_qp_event(qp, NDV_EVENT_COMM_EST);
-}
-
-/* The answer leaves before the completion shows, since the program may exit on seeing it. */
-static void conclude(struct ndv_qp *qp, const struct ndv_frame *request)
-{
-	const struct ndv_frame_header *header = &request->header;
-	struct ndv_responder *resp = &qp->responder;
-	const bool last = header->flags & NDV_FRAME_LAST;
-
-	resp->psn = (resp->psn + ndv_psn_count(qp, header->length)) & NDV_PSN_MASK;
-	resp->in_message = !last;
-	resp->op = header->op;
-	resp->messages += last;
-	qp->history.traffic[NDV_SERVED_REQUESTS] += last;
-	qp->history.traffic[NDV_SERVED_BYTES] += header->length;
-	if (qp->transport == NDV_QPT_RC) {
-		if ((header->flags & NDV_FRAME_WANTS_ACK) && !ndv_op_fetches(header->op))
-			ndv_responses_acknowledge(qp, resp->psn - 1, NDV_ACK);
-		ndv_responses_send(qp);
-	}
-	if (last && (header->op == NDV_FRAME_SEND || (header->flags & NDV_FRAME_IMM)))
-		complete_recv(qp, request);
+	return ndv_link_is_lossless(qp->link) && qp->transport == NDV_QPT_RC &&
+	       qp->state != NDV_QPS_ERR && !ndv_sequence_has(qp, 0xffff) && !resp->holds_recv &&
+	       !resp->responses.count && !resp->responses.ack_pending;
 }
 
 void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *request)
 {
-	struct ndv_execution execution;
-	enum ndv_outcome outcome;
+	struct ndv_execution execution = {
+		.qp = qp,
+		.request = request,
+		.header = &request->header,
+		.source = { &request->payload, 0 },
+	};
+	enum responder_state end;
 
-	execution.qp = qp;
-	execution.request = request;
+	/* 9.6.1.1: the QP's state, its transport and the sender's address come first. */
 	if (!ndv_qp_is_peer(qp, link, request))
 		return;
-	if (admit(&execution)) {
-		if (ndv_unlikely(!qp->responder.established))
-			establish(qp);
-		if (!qp->responder.in_message)
-			qp->responder.offset = 0;
-		execution.reason = check_shape(qp, request);
-		outcome = execution.reason ? NDV_INVALID : ndv_execute(&execution);
-		if (ndv_likely(outcome == NDV_DONE)) {
-			conclude(qp, request);
-			return;
-		}
-		handle_refusal(&execution, outcome);
-	}
+	end = take_through_states(&execution);
+	if (ndv_unlikely(end == NEEDS_CUTTING))
+		take_packet_by_packet(&execution);
 	ndv_responses_send(qp);
+	qp->responder.short_link = may_go_short(qp) ? qp->link : NULL;
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The responder: responder.c checks and carries out requests, and answers.c holds what they are
- * owed until the link takes it. Everything here needs the QP's lock.
+ * The responder: responder.c takes a request through its checks, execute.c carries it out,
+ * receives.c completes its receive, refusal.c draws the consequences of a fault, and responses.c
+ * holds what is pending until the link takes it. Everything here needs the QP's lock.
  *
  * Requests are carried out in PSN order, each once; only a read is done again when it is repeated.
- * Answers leave in the same order: the data of reads and atomics, then one acknowledgement for
- * all that came after. So a request never waits for room in the link.
+ * Responses leave in the same order: the data of reads and atomics, then one acknowledgement for
+ * all that came after. So a request never waits for room in the link. A link that loses nothing
+ * conveys the acknowledgements itself, and gets only data and refusals as frames.
  */
 #ifndef NDV_ENGINE_RESPONDER_H
 #define NDV_ENGINE_RESPONDER_H
@@ -26,29 +28,29 @@ struct ndv_pending_response {
 };
 
 struct ndv_responses {
-	u8 first; /* in @owed */
+	u8 first; /* in @pending */
 	u8 count;
 	bool ack_pending;
 	u8 syndrome;
 	u32 ack_psn;
-	struct ndv_pending_response owed[NDV_MAX_RD_ATOMIC];
+	struct ndv_pending_response pending[NDV_MAX_RD_ATOMIC];
 };
 
-/* Kept so that a repeated atomic gets the same answer. */
-struct ndv_atomic_result {
-	u64 original;
-	u32 psn;
-	bool valid;
+/* Kept so that a repeated atomic gets the same response. */
+struct ndv_atomic_results {
+	u64 originals[NDV_MAX_RD_ATOMIC];
+	u32 psns[NDV_MAX_RD_ATOMIC];
+	u8 next;
+	u8 count;
 };
 
+/* The expected PSN is in the QP's record. */
 struct ndv_responder {
-	u32 psn; /* the one expected, in 24 bits */
+	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
+	struct ndv_link *short_link;
 	u32 messages;
-	bool established;
-	bool nak_sent; /* for @psn; what lies beyond it is dropped in silence */
 
-	bool in_message;
-	u8 op;
+	u8 op; /* of the message in progress */
 	u32 offset; /* bytes of the message so far */
 	u32 key;    /* these three of a write */
 	u32 total;
@@ -57,24 +59,37 @@ struct ndv_responder {
 	u64 recv_length;
 	struct ndv_recv recv;
 
-	struct ndv_responses answers;
-	u32 atomics;
-	struct ndv_atomic_result results[NDV_MAX_RD_ATOMIC];
+	struct ndv_responses responses;
+	struct ndv_atomic_results results;
 };
 
 void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame *request);
-/* Completes a receive that is taken but not filled. */
-void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome);
+/* Counts a request of @length bytes, or a part of one, that has been carried out. */
+void ndv_responder_count(struct ndv_qp *qp, u32 length, bool last);
+/* Asks for the expected request again, after a gap or for want of a receive. */
+void ndv_responder_ask_again(struct ndv_qp *qp, u8 syndrome);
 /* Refuses the request at @psn for good, which ends the connection. */
 void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason);
 
+/* Takes the next receive, unless one is held. */
+enum ndv_take_result ndv_responder_hold_recv(struct ndv_qp *qp);
+/* Completes the one that is held, for the message that ends with @header. */
+void ndv_responder_complete_recv(struct ndv_qp *qp, const struct ndv_frame_header *header,
+				 const struct ndv_path *path);
+/* Completes a receive that is taken but not filled. */
+void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome);
+/* The completion of receive @index by a connected QP's message of @length. */
+struct ndv_cqe ndv_recv_completion(const struct ndv_qp *qp, const struct ndv_frame_header *header,
+				   u16 index, u32 length);
+
+struct ndv_frame_header ndv_response_header(const struct ndv_qp *qp, u8 op, u32 psn, u8 syndrome);
 void ndv_responses_acknowledge(struct ndv_qp *qp, u32 psn, u8 syndrome);
 bool ndv_responses_have_room(const struct ndv_qp *qp);
-void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *owed);
-/* Forgets the data owed from @psn on, which the requester is asking for again. */
+void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *pending);
+/* Forgets the data pending from @psn on, which the requester is asking for again. */
 void ndv_responses_rewind(struct ndv_qp *qp, u32 psn);
-/* Sends what is owed, within one budget. Loopback takes its answers instead. */
+/* Sends what is pending, within one budget. Loopback takes its responses instead. */
 void ndv_responses_send(struct ndv_qp *qp);
-bool ndv_responses_take(struct ndv_qp *qp, struct ndv_frame_header *answer);
+bool ndv_responses_take(struct ndv_qp *qp, struct ndv_frame_header *response);
 
 #endif

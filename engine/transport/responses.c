@@ -2,107 +2,108 @@
 #include "engine/objects/keys.h"
 #include "engine/transport/tap.h"
 
-static struct ndv_pending_response *pending_at(struct ndv_responses *answers, u32 position)
+static struct ndv_pending_response *pending_at(struct ndv_responses *responses, u32 position)
 {
-	return &answers->owed[(answers->first + position) % NDV_MAX_RD_ATOMIC];
+	return &responses->pending[(responses->first + position) % NDV_MAX_RD_ATOMIC];
 }
 
-static void drop_first(struct ndv_responses *answers)
+static void drop_first(struct ndv_responses *responses)
 {
-	answers->first = (answers->first + 1) % NDV_MAX_RD_ATOMIC;
-	answers->count--;
+	responses->first = (responses->first + 1) % NDV_MAX_RD_ATOMIC;
+	responses->count--;
 }
 
 void ndv_responses_acknowledge(struct ndv_qp *qp, u32 psn, u8 syndrome)
 {
-	struct ndv_responses *answers = &qp->responder.answers;
+	struct ndv_responses *responses = &qp->responder.responses;
 
-	answers->ack_pending = true;
-	answers->ack_psn = psn & NDV_PSN_MASK;
-	answers->syndrome = syndrome;
+	responses->ack_pending = true;
+	responses->ack_psn = psn & NDV_PSN_MASK;
+	responses->syndrome = syndrome;
 }
 
 bool ndv_responses_have_room(const struct ndv_qp *qp)
 {
-	return qp->responder.answers.count < NDV_MAX_RD_ATOMIC;
+	return qp->responder.responses.count < NDV_MAX_RD_ATOMIC;
 }
 
-void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *owed)
+void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *pending)
 {
-	struct ndv_responses *answers = &qp->responder.answers;
+	struct ndv_responses *responses = &qp->responder.responses;
 
-	*pending_at(answers, answers->count++) = *owed;
+	*pending_at(responses, responses->count++) = *pending;
 	/* The data acknowledges all that came before it. */
-	if (ndv_psn_diff(answers->ack_psn, owed->psn) <= 0)
-		answers->ack_pending = false;
+	if (ndv_psn_diff(responses->ack_psn, pending->psn) <= 0)
+		responses->ack_pending = false;
 }
 
 void ndv_responses_rewind(struct ndv_qp *qp, u32 psn)
 {
-	struct ndv_responses *answers = &qp->responder.answers;
+	struct ndv_responses *responses = &qp->responder.responses;
 
-	while (answers->count) {
-		const struct ndv_pending_response *last = pending_at(answers, answers->count - 1);
+	while (responses->count) {
+		const struct ndv_pending_response *last = pending_at(responses, responses->count - 1);
 
 		if (ndv_psn_diff(last->psn + ndv_psn_count(qp, last->length), psn) <= 0)
 			break;
-		answers->count--;
+		responses->count--;
 	}
 }
 
-static struct ndv_frame_header response_header(const struct ndv_qp *qp, u8 op, u32 psn, u8 syndrome)
+struct ndv_frame_header ndv_response_header(const struct ndv_qp *qp, u8 op, u32 psn, u8 syndrome)
 {
 	return (struct ndv_frame_header){
 		.op = op,
 		.transport = NDV_QPT_RC,
-		.syndrome = syndrome,
+		.mtu_shift = (u8)qp->mtu_shift,
 		.dest_qpn = qp->attr.dest_qpn,
 		.src_qpn = qp->qpn,
 		.psn = psn,
 		.imm = qp->responder.messages & NDV_PSN_MASK,
+		.syndrome = syndrome,
 	};
 }
 
-/* The next answer, but for its payload. False if none is owed. */
+/* The next response, but for its payload. False if none is pending. */
 static bool peek(struct ndv_qp *qp, struct ndv_frame_header *header)
 {
-	struct ndv_responses *answers = &qp->responder.answers;
-	const struct ndv_pending_response *owed = pending_at(answers, 0);
+	struct ndv_responses *responses = &qp->responder.responses;
+	const struct ndv_pending_response *pending = pending_at(responses, 0);
 
-	if (!answers->count) {
-		*header = response_header(qp, NDV_FRAME_ACK, answers->ack_psn, answers->syndrome);
-		return answers->ack_pending;
+	if (!responses->count) {
+		*header = ndv_response_header(qp, NDV_FRAME_ACK, responses->ack_psn, responses->syndrome);
+		return responses->ack_pending;
 	}
-	*header = response_header(qp, owed->op, owed->psn, NDV_ACK);
-	header->length = ndv_min(owed->length, ndv_max_payload(qp, qp->link));
-	header->flags = owed->flags | (header->length == owed->length ? NDV_FRAME_LAST : 0);
-	if (owed->op == NDV_FRAME_ATOMIC_DATA)
-		header->operand = owed->original;
+	*header = ndv_response_header(qp, pending->op, pending->psn, NDV_ACK);
+	header->length = ndv_min(pending->length, ndv_max_payload(qp, qp->link));
+	header->flags = pending->flags | (header->length == pending->length ? NDV_FRAME_LAST : 0);
+	if (pending->op == NDV_FRAME_ATOMIC_DATA)
+		header->operand = pending->original;
 	return true;
 }
 
 static void consume(struct ndv_qp *qp, const struct ndv_frame_header *header)
 {
-	struct ndv_responses *answers = &qp->responder.answers;
-	struct ndv_pending_response *owed = pending_at(answers, 0);
+	struct ndv_responses *responses = &qp->responder.responses;
+	struct ndv_pending_response *pending = pending_at(responses, 0);
 
 	if (header->op == NDV_FRAME_ACK) {
-		answers->ack_pending = false;
+		responses->ack_pending = false;
 	} else if (header->flags & NDV_FRAME_LAST) {
-		drop_first(answers);
+		drop_first(responses);
 	} else {
-		owed->flags = 0;
-		owed->psn = (owed->psn + ndv_psn_count(qp, header->length)) & NDV_PSN_MASK;
-		owed->address += header->length;
-		owed->length -= header->length;
+		pending->flags = 0;
+		pending->psn = (pending->psn + ndv_psn_count(qp, header->length)) & NDV_PSN_MASK;
+		pending->address += header->length;
+		pending->length -= header->length;
 	}
 }
 
-bool ndv_responses_take(struct ndv_qp *qp, struct ndv_frame_header *answer)
+bool ndv_responses_take(struct ndv_qp *qp, struct ndv_frame_header *response)
 {
-	if (!peek(qp, answer))
+	if (!peek(qp, response))
 		return false;
-	consume(qp, answer);
+	consume(qp, response);
 	return true;
 }
 
@@ -117,14 +118,13 @@ static void send_with(struct ndv_span *span, void *argument)
 	struct sending *sending = argument;
 	struct ndv_qp *qp = sending->qp;
 	const struct ndv_tap *tap = ndv_tap_of(qp);
-	u64 ticket;
 
 	sending->taken = true;
 	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp))
 		return;
 	sending->frame.payload = (struct ndv_payload){ span, span ? 1 : 0 };
 	sending->taken =
-		ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, &ticket));
+		ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, 0));
 	if (ndv_unlikely(tap) && sending->taken)
 		ndv_tap_observe(tap, qp, &sending->frame);
 }
@@ -132,15 +132,15 @@ static void send_with(struct ndv_span *span, void *argument)
 /* The key is checked for each frame, since the region may go while the link is full. */
 static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 {
-	const struct ndv_pending_response *owed = pending_at(&qp->responder.answers, 0);
-	const struct ndv_remote remote = { owed->key, NDV_ACCESS_REMOTE_READ, owed->address,
+	const struct ndv_pending_response *pending = pending_at(&qp->responder.responses, 0);
+	const struct ndv_remote remote = { pending->key, NDV_ACCESS_REMOTE_READ, pending->address,
 					   sending->frame.header.length };
 
 	if (ndv_access_remote(qp, &remote, send_with, sending))
 		return true;
-	qp->responder.answers.count = 0;
+	qp->responder.responses.count = 0;
 	ndv_qp_explain_key(qp, qp->pd, remote.key, remote.access, remote.address, remote.length);
-	ndv_responder_reject(qp, owed->psn, NDV_NAK_ACCESS, "the key of a read became invalid");
+	ndv_responder_reject(qp, pending->psn, NDV_NAK_ACCESS, "the key of a read became invalid");
 	return false;
 }
 

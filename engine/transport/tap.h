@@ -14,9 +14,12 @@ static inline const struct ndv_tap *ndv_tap_of(const struct ndv_qp *qp)
 bool ndv_tap_leaving(const struct ndv_tap *tap, struct ndv_qp *qp);
 bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct ndv_link *link,
 		      const struct ndv_frame *frame);
+/* The two ends of an acknowledgement that the link conveys itself, shown as a frame. */
+bool ndv_tap_acknowledging(const struct ndv_tap *tap, struct ndv_qp *qp, u32 psn);
+bool ndv_tap_receipt(const struct ndv_tap *tap, struct ndv_qp *qp, u32 psn);
 bool ndv_tap_loopback_response(const struct ndv_tap *tap, struct ndv_qp *qp,
 			       const struct ndv_frame *request,
-			       const struct ndv_frame_header *answer);
+			       const struct ndv_frame_header *response);
 
 /* For a frame that has left. */
 void ndv_tap_observe(const struct ndv_tap *tap, const struct ndv_qp *qp,

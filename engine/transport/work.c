@@ -4,20 +4,25 @@
 
 #define PAUSE_NS 100000U
 
-int ndv_doorbell(struct ndv_context *context, u32 qpn)
+static ndv_cold int refuse_doorbell(struct ndv_device *device)
 {
-	struct ndv_device *device = context->device;
-	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
-	const bool owned = qp && qp->pd->context == context;
+	return ndv_refuse(device, -EINVAL, "a doorbell for no QP of this context");
+}
 
-	if (ndv_likely(owned)) {
-		ndv_lock(&qp->lock);
-		ndv_requester_run(qp);
-		ndv_unlock(&qp->lock);
+ndv_hot int ndv_doorbell(struct ndv_context *context, u32 qpn)
+{
+	struct ndv_qp_slot *slot = ndv_qp_slot(context->device, qpn);
+
+	if (ndv_unlikely(!slot))
+		return refuse_doorbell(context->device);
+	ndv_lock(&slot->lock);
+	if (ndv_unlikely(!slot->qp || slot->qp->pd->context != context)) {
+		ndv_unlock(&slot->lock);
+		return refuse_doorbell(context->device);
 	}
-	if (qp)
-		ndv_table_put(&device->qps, qpn);
-	return owned ? 0 : ndv_refuse(device, -EINVAL, "a doorbell for no QP of this context");
+	ndv_requester_run(slot->qp);
+	ndv_unlock(&slot->lock);
+	return 0;
 }
 
 void ndv_doorbell_deferred(struct ndv_qp *qp)
@@ -39,20 +44,23 @@ static void end_pause(struct ndv_qp *qp)
 		ndv_qp_wake_at(qp, qp->requester.deadline);
 }
 
+static void take_turn(struct ndv_qp *qp)
+{
+	if (qp->paused)
+		end_pause(qp);
+	ndv_responses_send(qp);
+	ndv_completer_check_timer(qp);
+	ndv_requester_run(qp);
+}
+
 void ndv_qp_work(struct ndv_device *device, u32 qpn)
 {
-	struct ndv_qp *qp = ndv_table_get(&device->qps, qpn);
+	struct ndv_qp_slot *slot = ndv_qp_slot(device, qpn);
 
-	if (!qp)
+	if (!slot)
 		return;
-	ndv_lock(&qp->lock);
-	if (qp->state != NDV_QPS_RESET) {
-		if (qp->paused)
-			end_pause(qp);
-		ndv_responses_send(qp);
-		ndv_completer_check_timer(qp);
-		ndv_requester_run(qp);
-	}
-	ndv_unlock(&qp->lock);
-	ndv_table_put(&device->qps, qpn);
+	ndv_lock(&slot->lock);
+	if (slot->qp && slot->qp->state != NDV_QPS_RESET)
+		take_turn(slot->qp);
+	ndv_unlock(&slot->lock);
 }

@@ -10,13 +10,7 @@
 #define RADDR UNITS(ndv_wqe_raddr_seg)
 #define ATOMIC (RADDR + UNITS(ndv_wqe_atomic_seg))
 
-static const struct opcode_rule {
-	u8 transports;
-	u8 units; /* between the control segment and the payload */
-	u8 frame_op;
-	u8 last_flags;
-	bool is_local;
-} rules[NDV_WQE_OPCODE_MASK + 1] = {
+const struct ndv_opcode_rule ndv_opcode_rules[NDV_WQE_OPCODE_MASK + 1] = {
 	[NDV_WQE_SEND] = { ANY, 0, NDV_FRAME_SEND, 0, false },
 	[NDV_WQE_SEND_IMM] = { ANY, 0, NDV_FRAME_SEND, NDV_FRAME_IMM, false },
 	[NDV_WQE_SEND_INVAL] = { RC, 0, NDV_FRAME_SEND, NDV_FRAME_INVALIDATE, false },
@@ -71,15 +65,13 @@ static const struct ndv_fault *parse_payload(struct ndv_wqe *wqe, u32 first, u32
 	return length < sizeof(u64) ? &too_short : NULL;
 }
 
-static void parse_control(const struct ndv_qp *qp, const struct opcode_rule *rule,
+static void parse_control(const struct ndv_qp *qp, const struct ndv_opcode_rule *rule,
 			  struct ndv_wqe *wqe)
 {
 	const u32 flags = ndv_from_be32(wqe->ctrl.flags);
 
 	wqe->frame_op = rule->frame_op;
-	wqe->last_flags = rule->last_flags | NDV_FRAME_LAST;
-	if ((flags & NDV_WQE_SOLICITED) && (rule->frame_op == NDV_FRAME_SEND || rule->last_flags))
-		wqe->last_flags |= NDV_FRAME_SOLICITED;
+	wqe->last_flags = ndv_last_flags(rule, flags);
 	wqe->is_local = rule->is_local;
 	wqe->signalled = qp->signal_all || (flags & NDV_WQE_SIGNALLED);
 	wqe->fenced = wqe->ctrl.fence_size & NDV_WQE_FENCE;
@@ -90,22 +82,21 @@ static void parse_control(const struct ndv_qp *qp, const struct opcode_rule *rul
 
 const struct ndv_fault *ndv_wqe_load(const struct ndv_qp *qp, u32 count, struct ndv_wqe *wqe)
 {
-	const struct ndv_ring_geometry ring = qp->geometry.send;
-	const u8 *entry = (u8 *)qp->mapped[NDV_QP_RING].address + ndv_ring_offset(ring, count);
+	const u8 *entry = ndv_send_entry(qp, count);
 	const bool datagram = qp->transport == NDV_QPT_UD;
-	const struct opcode_rule *rule;
+	const struct ndv_opcode_rule *rule;
 	const struct ndv_fault *fault;
 	u32 header;
 	u32 units;
 
 	ndv_copy_from_ring(&wqe->ctrl, entry, sizeof(wqe->ctrl));
 	wqe->opcode = ndv_from_be32(wqe->ctrl.owner_opcode) & NDV_WQE_OPCODE_MASK;
-	rule = &rules[wqe->opcode];
+	rule = &ndv_opcode_rules[wqe->opcode];
 	if (!(rule->transports & 1 << qp->transport))
 		return &bad_opcode;
 	units = wqe->ctrl.fence_size & NDV_WQE_SIZE_MASK;
 	header = 1 + (datagram ? UNITS(ndv_wqe_datagram_seg) : rule->units);
-	if (units < header || units > NDV_WQE_MAX_UNITS || units * NDV_WQE_UNIT > 1U << ring.shift)
+	if (units < header || !ndv_send_entry_holds(qp, units))
 		return &bad_size;
 	ndv_copy_from_ring(&wqe->units[1], entry + NDV_WQE_UNIT,
 			   (size_t)(units - 1) * NDV_WQE_UNIT);

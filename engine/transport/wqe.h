@@ -35,6 +35,25 @@ struct ndv_wqe {
 	};
 };
 
+struct ndv_opcode_rule {
+	u8 transports;
+	u8 units; /* between the control segment and the payload */
+	u8 frame_op;
+	u8 last_flags;
+	bool is_local;
+};
+
+extern const struct ndv_opcode_rule ndv_opcode_rules[NDV_WQE_OPCODE_MASK + 1];
+
+/* For the last frame of an entry whose control segment has @flags. Only a receive is solicited. */
+static inline u8 ndv_last_flags(const struct ndv_opcode_rule *rule, u32 flags)
+{
+	const bool solicited = (flags & NDV_WQE_SOLICITED) &&
+			       (rule->frame_op == NDV_FRAME_SEND || rule->last_flags);
+
+	return rule->last_flags | NDV_FRAME_LAST | (solicited ? NDV_FRAME_SOLICITED : 0);
+}
+
 /* Why a request fails, in a completion's terms and in words. */
 struct ndv_fault {
 	enum ndv_syndrome syndrome;

@@ -120,6 +120,7 @@ static inline void ndv_wake_all(ndv_waitqueue_t *queue)
 #define ndv_allow_preemption() ((void)0)
 #define ndv_yield() sched_yield()
 
+void ndv_copy_from_link(void *to, const void *from, size_t length);
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 u32 ndv_random(void);
@@ -138,6 +139,11 @@ static inline bool ndv_memory_is_revoked(const struct ndv_memory *memory, u64 of
 {
 	return ndv_unlikely(ndv_load_acquire(&memory->unmapped)) &&
 	       ndv_memory_has_hole(memory, offset, length);
+}
+
+static inline bool ndv_memory_is_flat(const struct ndv_memory *memory)
+{
+	return !ndv_load_acquire(&memory->unmapped);
 }
 
 static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)

@@ -54,6 +54,22 @@ void ndv_lock_contended(ndv_lock_t *lock)
 	__atomic_sub_fetch(&lock->sleepers, 1, __ATOMIC_SEQ_CST);
 }
 
+/* memcpy() is made for lines that are near, and waits for each of these in turn. */
+void ndv_copy_from_link(void *to, const void *from, size_t length)
+{
+	const size_t line = 64;
+	const size_t ahead = 16 * line;
+	size_t done = 0;
+
+	for (size_t at = line; at < ahead && at < length; at += line)
+		__builtin_prefetch((const u8 *)from + at);
+	for (; done + ahead < length; done += line) {
+		__builtin_prefetch((const u8 *)from + done + ahead);
+		memcpy((u8 *)to + done, (const u8 *)from + done, line);
+	}
+	memcpy((u8 *)to + done, (const u8 *)from + done, length - done);
+}
+
 void *ndv_alloc(size_t size, bool may_sleep)
 {
 	(void)may_sleep;
