@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
+add_subdirectory(preload)
 add_subdirectory(host)
 add_subdirectory(shm)
 add_subdirectory(udp)
-add_subdirectory(process)
-add_subdirectory(preload)
 add_subdirectory(uverbs)
 add_subdirectory(cm)
+add_subdirectory(sysfs)
+add_subdirectory(process)

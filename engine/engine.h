@@ -11,6 +11,7 @@
 #define NDV_ENGINE_ENGINE_H
 
 #include "abi/commands.h"
+#include "abi/counters.h"
 #include "abi/geometry.h"
 #include "engine/host.h"
 
@@ -49,30 +50,6 @@ enum ndv_device_cap {
 			  NDV_CAP_WINDOW | NDV_CAP_WINDOW_TYPE_2B,
 };
 
-enum ndv_counter {
-	NDV_COUNT_REFUSED_COMMANDS,
-	NDV_COUNT_REQUESTER_ERRORS,
-	NDV_COUNT_RESPONDER_ERRORS,
-	NDV_COUNT_QUEUE_ERRORS,
-	NDV_COUNT_DROPPED_FRAMES,
-	NDV_COUNT_QKEY_VIOLATIONS,
-	NDV_COUNT_DUPLICATE_REQUESTS,
-	NDV_COUNT_SEQUENCE_ERRORS,
-	NDV_COUNT_RNR_NAKS,
-	NDV_COUNT_ACK_TIMEOUTS,
-	NDV_COUNT_SENT_PACKETS,
-	NDV_COUNT_RECEIVED_PACKETS,
-	NDV_COUNT_MALFORMED_PACKETS,
-	NDV_COUNT_CRC_ERRORS,
-	NDV_COUNT_PKEY_VIOLATIONS,
-	/* These are kept by each QP, in the order of enum ndv_traffic. */
-	NDV_COUNT_COMPLETED_REQUESTS,
-	NDV_COUNT_COMPLETED_BYTES,
-	NDV_COUNT_SERVED_REQUESTS,
-	NDV_COUNT_SERVED_BYTES,
-	NDV_COUNTERS,
-};
-
 struct ndv_device_config {
 	const struct ndv_host_ops *ops;
 	void *host;
@@ -92,7 +69,6 @@ void ndv_device_set_mtu(struct ndv_device *device, u32 bytes);
 u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter);
 /* All NDV_COUNTERS of them, complete. */
 void ndv_device_counters(struct ndv_device *device, u64 *values);
-const char *ndv_counter_name(enum ndv_counter counter);
 
 /* Context */
 
@@ -290,15 +266,6 @@ u32 ndv_qp_number(const struct ndv_qp *qp);
 
 /* Puts a QP that is in use into the error state, as a fault of an adapter would. */
 void ndv_qp_break(struct ndv_qp *qp, const char *reason);
-
-/* Requests that a QP has completed as a success, and those of its peer that it has carried out. */
-enum ndv_traffic {
-	NDV_COMPLETED_REQUESTS,
-	NDV_COMPLETED_BYTES,
-	NDV_SERVED_REQUESTS,
-	NDV_SERVED_BYTES,
-	NDV_TRAFFIC_COUNTS,
-};
 
 /* All NDV_TRAFFIC_COUNTS of them. */
 void ndv_qp_traffic(struct ndv_qp *qp, u64 *counts);

@@ -12,9 +12,11 @@ add_executable(ndv
 target_compile_definitions(ndv PRIVATE
   NDV_VERSION="${PROJECT_VERSION}"
   NDV_RDMA_CORE_RELEASE=${NDV_RDMA_CORE_RELEASE}
+  NDV_PRELOAD_FILE="$<TARGET_FILE_NAME:ndverbs-preload>"
+  NDV_EMBEDDED_FILE="$<TARGET_FILE_NAME:ndverbs-embedded>"
   NDV_PROVIDER_FILE="$<TARGET_FILE_NAME:ndverbs_provider>")
 target_link_libraries(ndv PRIVATE
-  ndv_device ndv_sysfs CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  ndv_fabric ndv_sysfs CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(ndv ndverbs-preload ndverbs-embedded ndverbs_provider)
 # Optimising CLI11 and the JSON library takes far longer than all that they will ever do here.
 target_compile_options(ndv PRIVATE -O0 -g1 -U_FORTIFY_SOURCE)

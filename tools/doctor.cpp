@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "abi/commands.h"
-#include "embedded/preload/interface.hpp"
+#include "embedded/sysfs/device_tree.hpp"
 #include "fabric/membership.hpp"
 #include "tools/installation.hpp"
 #include "tools/kernel_devices.hpp"
@@ -60,7 +60,7 @@ void Doctor::check_embedded_host(const std::string& fabric_path) {
   } catch (const std::exception& error) {
     problem(fmt::format("{}. Choose a directory that is yours alone with --fabric.", error.what()));
   }
-  if (std::getenv(kTreeVariable) == nullptr) {
+  if (!sysfs::is_in_tree()) {
     remark("a program sees the embedded device only under: ndv run -- COMMAND");
   } else if (!std::filesystem::exists("/sys/class/infiniband/ndv0")) {
     problem(
@@ -75,7 +75,7 @@ void Doctor::check_kernel_device(const KernelDevice& device) {
   for (const auto& entry :
        std::filesystem::directory_iterator("/sys/class/infiniband_verbs", absent)) {
     if (read_attribute(entry.path() / "ibdev") == device.name) {
-      node = kNodeDirectory / entry.path().filename();
+      node = "/dev/infiniband" / entry.path().filename();
     }
   }
   if (version != std::to_string(NDV_ABI_VERSION)) {
@@ -124,7 +124,7 @@ void Doctor::check_locked_memory() {
 
 // Most users need no module, so its absence is no problem.
 void Doctor::check_kernel_host() {
-  if (std::getenv(kTreeVariable) != nullptr) {
+  if (sysfs::is_in_tree()) {
     remark("ndv run hides the kernel's devices");
     return;
   }

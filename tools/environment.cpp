@@ -10,10 +10,8 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "embedded/preload/interface.hpp"
 #include "embedded/sysfs/device_tree.hpp"
-#include "embedded/sysfs/tree_writer.hpp"
-#include "fabric/roster.hpp"
+#include "fabric/tree_writer.hpp"
 #include "tools/installation.hpp"
 
 namespace ndv::tools {
@@ -43,7 +41,7 @@ fs::path listable_name(const fs::path& directory, const fabric::Directory& fabri
     throw std::runtime_error("the path of ndv or of the fabric must be free of spaces and of :;$");
   }
   const std::string name = "lib-" + std::to_string(std::hash<std::string>()(directory));
-  sysfs::TreeWriter(parent).link(name, directory);
+  fabric::TreeWriter(parent).link(name, directory);
   return parent / name;
 }
 
@@ -101,8 +99,7 @@ void enter_embedded_environment(const std::string& fabric_path, const fabric::Sh
   set_variable("LD_PRELOAD",
                with_library(variable("LD_PRELOAD"), " :", libraries / kPreloadLibrary));
   set_variable(fabric::kDirectoryVariable, fabric.path());
-  set_variable(kTreeVariable, sysfs::publish_tree(fabric, shape, sysfs::GidTable(shape),
-                                                  fabric::Roster(fabric).conditions().down_ports));
+  sysfs::enter_tree(fabric, shape);
   shape.to_environment();
   allow_address_sanitizer();
 }

@@ -2,6 +2,7 @@
 #include "tools/fault.hpp"
 
 #include <fmt/core.h>
+#include <infiniband/verbs.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +10,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "engine/engine.h"
 #include "fabric/roster.hpp"
 #include "tools/inquiry.hpp"
 
@@ -46,7 +46,7 @@ uint32_t choose_qp(const Responses& processes, const FaultOptions& options) {
   std::vector<uint32_t> in_use;
   for (const Response& response : processes.given) {
     for (const fabric::control::QpRecord& qp : response.qps) {
-      if (qp.state != NDV_QPS_RESET && qp.state != NDV_QPS_ERR &&
+      if (qp.state != IBV_QPS_RESET && qp.state != IBV_QPS_ERR &&
           options.qp.value_or(qp.number) == qp.number) {
         in_use.push_back(qp.number);
       }

@@ -5,9 +5,8 @@
 #include <fmt/core.h>
 #include <link.h>
 
-#include "embedded/preload/interface.hpp"
+#include "abi/release.h"
 #include "fabric/posix.hpp"
-#include "providers/ndverbs/release.hpp"
 
 namespace ndv::tools {
 namespace {
@@ -27,7 +26,7 @@ std::string libibverbs_file() {
 std::filesystem::path library_directory() {
   std::filesystem::path directory =
       std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/ndverbs";
-  for (const char* library : {kPreloadLibrary, kStandInLibrary, NDV_PROVIDER_FILE}) {
+  for (const char* library : {kPreloadLibrary, NDV_EMBEDDED_FILE, NDV_PROVIDER_FILE}) {
     const std::filesystem::path path = directory / library;
     if (::access(path.c_str(), R_OK) < 0) {
       fabric::fail(errno, "cannot use " + path.string());
@@ -42,7 +41,7 @@ bool has_libibverbs() {
 
 std::optional<std::string> libibverbs_mismatch() {
   const std::string file = libibverbs_file();
-  const int release = provider::release_of_library(file);
+  const int release = ndv_release_of_library(file.c_str());
   if (release == 0 || release == NDV_RDMA_CORE_RELEASE) {
     return std::nullopt;
   }

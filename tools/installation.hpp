@@ -8,6 +8,8 @@
 
 namespace ndv::tools {
 
+inline constexpr const char* kPreloadLibrary = NDV_PRELOAD_FILE;
+
 // Throws std::system_error if a library is missing.
 std::filesystem::path library_directory();
 

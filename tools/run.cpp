@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "embedded/host/capture.hpp"
+#include "fabric/capture_file.hpp"
 #include "tools/environment.hpp"
 
 namespace ndv::tools {
@@ -21,7 +21,7 @@ constexpr int kNotFound = 127;
 int run(const RunOptions& options, char** command) {
   enter_embedded_environment(options.fabric, options.shape);
   if (options.starts_capture) {
-    host::Capture::start(options.shape.capture);
+    fabric::start_capture(options.shape.capture);
   }
   ::execvp(command[0], command);
   const int error = errno;

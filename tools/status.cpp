@@ -10,7 +10,8 @@
 #include <map>
 #include <thread>
 
-#include "engine/engine.h"
+#include "abi/commands.h"
+#include "abi/counters.h"
 #include "fabric/roster.hpp"
 #include "tools/inquiry.hpp"
 #include "tools/kernel_devices.hpp"
@@ -130,7 +131,7 @@ void add_fabric(const fabric::Directory& directory, Json& status) {
   fabric::Counters sums = fabric::add_to_totals(directory);
   for (const Response& response : responses.given) {
     add_embedded_devices(response.reply, status["devices"]);
-    status["processes"].push_back(embedded_process(answer));
+    status["processes"].push_back(embedded_process(response));
     std::ranges::transform(sums, response.reply.counters, sums.begin(), std::plus());
   }
   status["fabric"] = {{"path", directory.path()},

@@ -6,4 +6,4 @@ target_link_libraries(ndv_cm_protocol PUBLIC ndv_engine)
 add_library(ndv_cm STATIC
   channel.cpp cm_file.cpp id.cpp id_addressing.cpp mailbox.cpp manager.cpp ports.cpp)
 target_compile_definitions(ndv_cm PRIVATE _FILE_OFFSET_BITS=64)
-target_link_libraries(ndv_cm PUBLIC ndv_cm_protocol ndv_device ndv_sysfs)
+target_link_libraries(ndv_cm PUBLIC ndv_cm_protocol ndv_uverbs)

@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "embedded/host/support.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 
 namespace ndv::cm {
@@ -49,8 +50,8 @@ class CmFile::Command {
   std::span<const std::byte> request_;
 };
 
-int CmFile::open(int flags) {
-  auto file = std::make_shared<CmFile>();
+int CmFile::open(int flags, uverbs::ShareDevice share_device) {
+  auto file = std::make_shared<CmFile>(share_device);
   const int fd = file->channel_.readiness().open();
   ::fcntl(fd, F_SETFL, flags & O_NONBLOCK);
   return uverbs::descriptors::install(fd, std::move(file));

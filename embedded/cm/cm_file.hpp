@@ -13,7 +13,8 @@ namespace ndv::cm {
 class CmFile : public uverbs::File {
  public:
   // Returns the program's descriptor.
-  static int open(int flags);
+  static int open(int flags, uverbs::ShareDevice share_device);
+  explicit CmFile(uverbs::ShareDevice share_device) : manager_(share_device) {}
   ~CmFile() override;
 
   const Node* node() const override { return &kNodes[kCmNode]; }

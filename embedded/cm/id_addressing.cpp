@@ -96,7 +96,7 @@ void Id::bind(const Address& address) {
   require(state_ == State::kIdle, EINVAL, "the id is bound already");
   require(!address.is_link_local() || address.scope != 0, EINVAL,
           "a link-local address needs a scope");
-  require(address.is_wildcard() || manager_.host()->network().is_local(address.gid), EADDRNOTAVAIL,
+  require(address.is_wildcard() || manager_.device().gids()->is_local(address.gid), EADDRNOTAVAIL,
           "the address is not local");
   Binding binding = binding_;
   binding.address = address;
@@ -111,10 +111,10 @@ void Id::bind(const Address& address) {
 
 // Returns an errno value.
 int Id::choose_source() {
-  const uverbs::Host& host = manager_.host();
-  const auto gids = host->network().gids();
+  const uverbs::Device& device = manager_.device();
+  const auto gids = device.gids();
   Gid chosen{};
-  if (!host->is_up({})) {
+  if (!device.is_up({})) {
     return ENETDOWN;
   }
   if (gids->index_of(destination_.gid)) {
@@ -122,11 +122,11 @@ int Id::choose_source() {
   } else if (destination_.is_loopback()) {
     chosen = Address::loopback(destination_.family).gid;
   } else if (manager_.is_on_wire(destination_) && !destination_.is_multicast()) {
-    if (const int error = find_route_source(host->shape().netdev, destination_, chosen)) {
+    if (const int error = find_route_source(device.shape().netdev, destination_, chosen)) {
       return error;
     }
-  } else if (destination_.is_multicast() || host->network().is_in_fabric(destination_.gid)) {
-    const std::vector<sysfs::GidEntry> entries = gids->addresses();
+  } else if (destination_.is_multicast() || device.is_in_fabric(destination_.gid)) {
+    const std::vector<fabric::GidEntry> entries = gids->addresses();
     const auto first = std::ranges::find(entries, destination_.family, [](const auto& entry) {
       return address_of_gid(entry.gid).family;
     });
@@ -184,7 +184,7 @@ Path Id::path() const {
 
 // On an InfiniBand port every address leads to the first port.
 ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
-  const uverbs::Host& host = manager_.host();
+  const uverbs::Device& device = manager_.device();
   const Path way = path();
   ib_uverbs_ah_attr vector{};
   std::ranges::copy(destination, vector.grh.dgid);
@@ -193,8 +193,8 @@ ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
   vector.grh.traffic_class = way.traffic_class;
   vector.is_global = 1;
   vector.port_num = 1;
-  if (!host->shape().infiniband) {
-    const auto gids = host->network().gids();
+  if (!device.shape().infiniband) {
+    const auto gids = device.gids();
     const Gid fallback = Address::loopback(source_.family).gid;
     vector.grh.sgid_index =
         gids->index_of(source_.gid).value_or(gids->index_of(fallback).value_or(0));
@@ -220,7 +220,7 @@ rdma_ucm_query_route_resp Id::route() const {
   response.node_guid = htobe64(fabric::node_guid(0));
   response.port_num = 1;
 
-  const bool infiniband = manager_.host()->shape().infiniband;
+  const bool infiniband = manager_.device().shape().infiniband;
   ib_user_path_rec& record = response.ib_route[0];
   std::ranges::copy(infiniband ? fabric::PortId{}.gid() : source_.gid, record.sgid);
   std::ranges::copy(infiniband ? fabric::PortId{}.gid() : destination_.gid, record.dgid);

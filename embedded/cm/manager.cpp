@@ -5,7 +5,9 @@
 
 #include <bit>
 
+#include "embedded/host/support.hpp"
 #include "embedded/uverbs/refusal.hpp"
+#include "fabric/roster.hpp"
 
 namespace ndv::cm {
 namespace {
@@ -23,10 +25,10 @@ struct SharedManager {
 
 }  // namespace
 
-Manager::Share::Share() {
+Manager::Share::Share(uverbs::ShareDevice share_device) {
   const std::lock_guard lock(shared_manager.mutex);
   if (shared_manager.shares == 0) {
-    shared_manager.manager = new Manager;
+    shared_manager.manager = new Manager(share_device());
   }
   ++shared_manager.shares;
   manager_ = shared_manager.manager;
@@ -53,10 +55,11 @@ void Manager::after_fork_in_child() {
 }
 
 // A kernel says goodbye for a process that exits. Within the fabric the closed socket does.
-Manager::Manager()
-    : ports_(host_->device().membership().directory(), member_index()),
-      mailbox_(host_->device().membership()),
-      exchange_(*this, {member_index(), host_->device().membership().self().id, kAckDelay}),
+Manager::Manager(uverbs::DeviceShare device)
+    : device_(std::move(device)),
+      ports_(device_->membership().directory(), member_index()),
+      mailbox_(device_->membership()),
+      exchange_(*this, {member_index(), device_->membership().self().id, kAckDelay}),
       alarm_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
   const auto locked = [this](auto task) {
     return [this, task] {
@@ -64,15 +67,15 @@ Manager::Manager()
       task();
     };
   };
-  mail_duty_.emplace(host_->control_thread(), mailbox_.fd(),
+  mail_duty_.emplace(device_->control_thread(), mailbox_.fd(),
                      locked([this] { mailbox_.serve(*this); }),
                      locked([this] { exchange_.abandon_all(); }));
-  alarm_duty_.emplace(host_->control_thread(), alarm_.get(), locked([this] {
+  alarm_duty_.emplace(device_->control_thread(), alarm_.get(), locked([this] {
                         // Setting the alarm again makes it unreadable.
                         alarm_time_ = Clock::time_point::min();
                         exchange_.run_timers();
                       }));
-  host_->add_user(*this);
+  device_->add_user(*this);
   if (wire() != nullptr) {
     wire()->set_mad_handler(
         [this](const ndv_path& path, udp::Mad mad) { receive_from_wire(path, mad); });
@@ -83,7 +86,7 @@ Manager::~Manager() {
   if (wire() != nullptr) {
     wire()->set_mad_handler({});
   }
-  host_->remove_user(*this);
+  device_->remove_user(*this);
 }
 
 void Manager::unlock() {
@@ -145,11 +148,11 @@ void Manager::destroy_ids_of(const Channel& channel) {
 }
 
 uint8_t Manager::max_mtu() const {
-  return std::countr_zero(host_->network().gids()->path_mtu() / 128);
+  return std::countr_zero(device_->gids()->path_mtu() / 128);
 }
 
 bool Manager::is_on_wire(const Address& address) const {
-  return wire() != nullptr && !host_->network().is_local(address.gid);
+  return wire() != nullptr && !device_->gids()->is_local(address.gid);
 }
 
 // Where nobody listens, this process gets the request itself, and rejects it.
@@ -177,7 +180,7 @@ void Manager::announce_listener(uint16_t port, bool listening) {
 }
 
 void Manager::send(const Route& route, uint8_t traffic_class, const Mad& mad) {
-  if (!host_->is_up({})) {
+  if (!device_->is_up({})) {
     return;
   }
   ndv_path path{};
@@ -185,7 +188,7 @@ void Manager::send(const Route& route, uint8_t traffic_class, const Mad& mad) {
   std::ranges::copy(route.remote, path.dgid);
   path.hop_limit = kHopLimit;
   path.traffic_class = traffic_class;
-  host_->device().capture_mad(path, mad);
+  device_->capture_mad(path, mad);
   if (route.peer != kWire) {
     mailbox_.send(route, mad);
   } else if (wire() != nullptr) {
@@ -207,13 +210,13 @@ Exchange::Admission Manager::admit(Connection& connection, const Message& reques
 // On a network, a disconnection cannot overtake the last acknowledgements. Here they go two ways.
 void Manager::receive(const Route& route, Bytes mad) {
   if (const auto message = decode(mad); message && message->kind == Kind::kDreq) {
-    host_->device().catch_up();
+    device_->catch_up();
   }
   exchange_.receive(route, mad);
 }
 
 void Manager::lose_peer(PeerId peer) {
-  host_->device().catch_up();
+  device_->catch_up();
   exchange_.lose_peer(peer);
 }
 
@@ -230,10 +233,10 @@ unsigned Manager::remove(unsigned device) {
 void Manager::receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept {
   Letter letter{host::gid_at(path.sgid), host::gid_at(path.dgid), 1, {}};
   std::ranges::copy(mad, letter.mad.begin());
-  host_->device().capture_mad(path, mad);
+  device_->capture_mad(path, mad);
   try {
     const std::lock_guard guard(*this);
-    if (host_->network().is_local(letter.destination) && !pass_on(letter)) {
+    if (device_->gids()->is_local(letter.destination) && !pass_on(letter)) {
       exchange_.receive({kWire, letter.destination, letter.source}, mad);
     }
   } catch (const std::exception& error) {
@@ -243,7 +246,7 @@ void Manager::receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept {
 
 // Returns whether another process of the fabric has taken the message as its own.
 bool Manager::pass_on(const Letter& letter) {
-  const fabric::Directory& directory = host_->device().membership().directory();
+  const fabric::Directory& directory = device_->membership().directory();
   const auto message = decode(letter.mad);
   if (!message) {
     return false;

@@ -10,17 +10,17 @@
 #include "embedded/cm/exchange.hpp"
 #include "embedded/cm/id.hpp"
 #include "embedded/cm/mailbox.hpp"
-#include "embedded/uverbs/host.hpp"
+#include "embedded/uverbs/device.hpp"
 
 namespace ndv::cm {
 
 // Every call but the static ones needs the lock.
-class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::AdapterUser {
+class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::DeviceUser {
  public:
   // A share in the manager.
   class Share {
    public:
-    Share();
+    explicit Share(uverbs::ShareDevice share_device);
     ~Share();
     Share(const Share&) = delete;
     Share& operator=(const Share&) = delete;
@@ -50,7 +50,7 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   Id* owner_of_group(uint32_t number, const Channel& channel);
 
   // For the ids.
-  const uverbs::Host& host() const { return host_; }
+  const uverbs::Device& device() const { return *device_; }
   Ports& ports() { return ports_; }
   Exchange& exchange() { return exchange_; }
   uint8_t max_mtu() const override;
@@ -59,7 +59,7 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   void announce_listener(uint16_t port, bool listening);
 
  private:
-  Manager();
+  explicit Manager(uverbs::DeviceShare device);
   ~Manager();
 
   Clock::time_point now() const override { return Clock::now(); }
@@ -71,12 +71,12 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::Adapter
   void lose_peer(PeerId peer) override;
   unsigned remove(unsigned device) override;
 
-  uint32_t member_index() const { return host_->device().membership().self().index; }
-  udp::MadPort* wire() const { return host_->device().mad_port(); }
+  uint32_t member_index() const { return device_->membership().self().index; }
+  udp::MadPort* wire() const { return device_->mad_port(); }
   void receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept;
   bool pass_on(const Letter& letter);
 
-  uverbs::Host host_;
+  const uverbs::DeviceShare device_;
   std::mutex mutex_;
   Ports ports_;
   Mailbox mailbox_;

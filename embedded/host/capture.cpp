@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/host/capture.hpp"
 
-#include <fcntl.h>
 #include <netinet/udp.h>
 #include <sys/stat.h>
 
@@ -11,18 +10,10 @@
 #include "embedded/host/support.hpp"
 #include "engine/roce/grh.h"
 #include "engine/roce/roce.h"
+#include "fabric/capture_file.hpp"
 
 namespace ndv::host {
 namespace {
-
-struct FileHeader {
-  u32 magic = 0xa1b23c4d;  // times are in nanoseconds
-  u16 major_version = 2;
-  u16 minor_version = 4;
-  u64 reserved = 0;
-  u32 longest_packet = 65535;
-  u32 link_type = 101;  // raw IP
-};
 
 struct PacketHeader {
   u32 seconds;
@@ -91,30 +82,9 @@ Records packets_of(const ndv_frame& whole, u32 mtu) {
   return records;
 }
 
-// Each process opens it anew, which the reader of a pipe would not wait for.
-fabric::Descriptor open_capture(const std::string& path, int flags) {
-  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
-    fabric::fail(EINVAL, "the capture " + path + " is not a regular file");
-  }
-  fabric::Descriptor file(::open(path.c_str(), O_WRONLY | O_CLOEXEC | flags, 0666));
-  if (!file) {
-    fabric::fail(errno, "cannot write the capture " + path);
-  }
-  return file;
-}
-
 }  // namespace
 
-void Capture::start(const std::string& path) {
-  const FileHeader header;
-  errno = ENOSPC;  // for a short write
-  if (::write(open_capture(path, O_CREAT | O_TRUNC).get(), &header, sizeof(header)) !=
-      sizeof(header)) {
-    fabric::fail(errno, "cannot write the capture " + path);
-  }
-}
-
-Capture::Capture(const std::string& path) : file_(open_capture(path, O_APPEND)) {
+Capture::Capture(const std::string& path) : file_(fabric::open_capture(path)) {
   struct stat status {};
   fabric::check(::fstat(file_.get(), &status), "cannot examine the capture");
   id_ = (u64{status.st_dev} << 40 ^ status.st_ino) << 1 | 1;

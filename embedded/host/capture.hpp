@@ -14,9 +14,7 @@ namespace ndv::host {
 
 class Capture {
  public:
-  // Makes the file, or empties it. Both this and the constructor throw std::system_error.
-  static void start(const std::string& path);
-
+  // Throws std::system_error.
   explicit Capture(const std::string& path);
 
   // The same in every process that has this file, and never 0.

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What the preloaded library, the library that it loads, and `ndv run` agree on.
+// What the preloaded library and the library that it loads agree on.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,6 @@ namespace ndv {
 // Names the directory that holds the stand-ins for /sys and /dev. Without it nothing is redirected.
 inline constexpr const char* kTreeVariable = "NDV_TREE";
 
-inline constexpr const char* kPreloadLibrary = "libndverbs-preload.so";
 inline constexpr const char* kStandInLibrary = "libndverbs-embedded.so";
 inline constexpr const char* kStandInSymbol = "ndv_stand_in";
 

@@ -35,9 +35,9 @@ fabric::Group group_at(const u8* mgid) {
 }  // namespace
 
 // The parts of the device, and the engine's view of them.
-class Device::Host {
+class DataPath::Host {
  public:
-  Host(const fabric::Directory& directory, const fabric::Shape& chosen, DeviceServices given)
+  Host(const fabric::Directory& directory, const fabric::Shape& chosen, DataPathServices given)
       : shape(chosen),
         services(std::move(given)),
         ops(make_ops(services)),
@@ -67,7 +67,7 @@ class Device::Host {
 
   bool abandoned = false;
   const fabric::Shape shape;
-  const DeviceServices services;
+  const DataPathServices services;
   const ndv_host_ops ops;
   const std::optional<host::Capture> capture;
   host::Faults faults;
@@ -85,7 +85,7 @@ class Device::Host {
   static const Caller& caller_at(u64 address) {
     return *reinterpret_cast<const Caller*>(static_cast<uintptr_t>(address));
   }
-  static ndv_host_ops make_ops(const DeviceServices& services);
+  static ndv_host_ops make_ops(const DataPathServices& services);
   static const ndv_exposure_ops kExposure;
 
   u32 claim_qpns();
@@ -99,7 +99,7 @@ class Device::Host {
   void observe(const ndv_frame& frame, u32 mtu, bool arriving);
 };
 
-u32 Device::Host::claim_qpns() {
+u32 DataPath::Host::claim_qpns() {
   const u32 block = membership.claim_block();
   board.add_block(block);
   if (wire) {
@@ -108,7 +108,7 @@ u32 Device::Host::claim_qpns() {
   return block * NDV_QPN_BLOCK;
 }
 
-void Device::Host::join(const u8* mgid) {
+void DataPath::Host::join(const u8* mgid) {
   membership.join(group_at(mgid));
   try {
     if (wire) {
@@ -120,14 +120,14 @@ void Device::Host::join(const u8* mgid) {
   }
 }
 
-void Device::Host::leave(const u8* mgid) {
+void DataPath::Host::leave(const u8* mgid) {
   if (wire) {
     wire->leave(host::gid_at(mgid));
   }
   membership.leave(group_at(mgid));
 }
 
-ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
+ndv_link* DataPath::Host::route(const ndv_path& path, u32 qpn) {
   if (ndv_gid_is_multicast(path.dgid)) {
     return wire ? static_cast<ndv_link*>(wire.get()) : &link;
   }
@@ -146,7 +146,7 @@ ndv_link* Device::Host::route(const ndv_path& path, u32 qpn) {
 }
 
 // A frame between two processes that share the capture is recorded by its sender.
-void Device::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
+void DataPath::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
   if (!capture) {
     return;
   }
@@ -157,7 +157,7 @@ void Device::Host::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
   }
 }
 
-const ndv_tap Device::Host::kTap = {
+const ndv_tap DataPath::Host::kTap = {
     .allows =
         [](void* host, void* qp_owner, u8 port, bool arriving) {
           return of(host).faults.allows({of(host).services.device_of(qp_owner), port}, arriving);
@@ -167,7 +167,7 @@ const ndv_tap Device::Host::kTap = {
     .delay = [](void* host) { return of(host).faults.delay(); },
 };
 
-ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
+ndv_host_ops DataPath::Host::make_ops(const DataPathServices& services) {
   return {
       .pin = services.pin,
       .unpin = [](void*, ndv_pin*) {},
@@ -191,7 +191,7 @@ ndv_host_ops Device::Host::make_ops(const DeviceServices& services) {
   };
 }
 
-const ndv_exposure_ops Device::Host::kExposure = {
+const ndv_exposure_ops DataPath::Host::kExposure = {
     .expose_region = [](void* host, const ndv_region_view* view) { of(host).board.expose(*view); },
     .conceal_region = [](void* host, u32 key) { of(host).board.conceal_region(key); },
     .expose_qp = [](void* host, const ndv_qp_view* view) { of(host).board.expose(*view); },
@@ -199,7 +199,7 @@ const ndv_exposure_ops Device::Host::kExposure = {
     .quiesce = [](void* host) { of(host).link.quiesce(); },
 };
 
-const ndv_direct_calls Device::Host::kDirectCalls = {
+const ndv_direct_calls DataPath::Host::kDirectCalls = {
     .doorbell =
         [](u64 address, u32 qpn) {
           const Caller& caller = caller_at(address);
@@ -219,46 +219,50 @@ const ndv_direct_calls Device::Host::kDirectCalls = {
         },
 };
 
-Device::Device(const fabric::Directory& directory, const fabric::Shape& shape,
-               DeviceServices services)
+DataPath::DataPath(const fabric::Directory& directory, const fabric::Shape& shape,
+                   DataPathServices services)
     : host_(std::make_unique<Host>(directory, shape, std::move(services))) {}
 
-Device::~Device() = default;
+DataPath::~DataPath() = default;
 
-ndv_device* Device::engine() const {
+ndv_device* DataPath::engine() const {
   return host_->engine.get();
 }
 
-const fabric::Membership& Device::membership() const {
+const fabric::Membership& DataPath::membership() const {
   return host_->membership;
 }
 
-udp::MadPort* Device::mad_port() const {
+udp::MadPort* DataPath::mad_port() const {
   return host_->wire.get();
 }
 
-void Device::set_conditions(const fabric::Conditions& conditions) {
+void DataPath::set_conditions(const fabric::Conditions& conditions) {
   host_->faults.set(conditions, host_->membership.self().index);
   ndv_device_set_tap(engine(), conditions.has_fault() || host_->capture ? &Host::kTap : nullptr);
 }
 
-void Device::catch_up() const {
+void DataPath::catch_up() const {
   host_->progress.catch_up();
 }
 
-void Device::capture_mad(const ndv_path& path, udp::Mad mad) const {
+void DataPath::prepare_path(const ndv_path& /*path*/, u32 /*qpn*/) noexcept {}
+
+void DataPath::collect() noexcept {}
+
+void DataPath::capture_mad(const ndv_path& path, udp::Mad mad) const {
   if (host_->capture) {
     ndv_span span{};
     host_->capture->add(udp::frame_of_mad(path, mad, span), udp::kMadSize);
   }
 }
 
-void Device::offer_direct_calls(const Caller& caller, ndv_context_response& response) {
+void DataPath::offer_direct_calls(const Caller& caller, ndv_context_response& response) {
   response.direct_calls = reinterpret_cast<uintptr_t>(&Host::kDirectCalls);
   response.direct_context = reinterpret_cast<uintptr_t>(&caller);
 }
 
-int Device::doorbell(ndv_context* context, u32 qpn) {
+int DataPath::doorbell(ndv_context* context, u32 qpn) {
   if (ndv_unlikely(host_->abandoned)) {
     return -EIO;
   }
@@ -267,15 +271,15 @@ int Device::doorbell(ndv_context* context, u32 qpn) {
   return result;
 }
 
-void Device::before_fork() {
+void DataPath::before_fork() {
   host_->peer_table.lock();
 }
 
-void Device::after_fork_in_parent() {
+void DataPath::after_fork_in_parent() {
   host_->peer_table.unlock();
 }
 
-void Device::abandon_in_child() {
+void DataPath::abandon_in_child() {
   host_->abandoned = true;
 }
 

@@ -16,7 +16,7 @@
 namespace ndv {
 
 // What the device leaves to its creator. engine/host.h says how the first five are called.
-struct DeviceServices {
+struct DataPathServices {
   void (*event)(void* owner, ndv_event event);
   void (*completion_event)(void* cq_owner);
   // The memory is the process's own, so there is nothing to undo.
@@ -29,20 +29,21 @@ struct DeviceServices {
   std::function<bool(const fabric::Gid& gid)> is_in_fabric;  // in another network namespace
 };
 
-class Device {
+class DataPath {
  public:
   // What a provider's direct calls name. It must stay in place for as long as its context.
   struct Caller {
-    Device* device;
+    DataPath* device;
     ndv_context* context;
   };
 
   // Joins the fabric and starts the helper thread. Throws std::system_error.
-  Device(const fabric::Directory& directory, const fabric::Shape& shape, DeviceServices services);
+  DataPath(const fabric::Directory& directory, const fabric::Shape& shape,
+           DataPathServices services);
   // Only once the engine's contexts are gone. A process may also exit without it.
-  ~Device();
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
+  ~DataPath();
+  DataPath(const DataPath&) = delete;
+  DataPath& operator=(const DataPath&) = delete;
 
   ndv_device* engine() const;
   const fabric::Membership& membership() const;
@@ -52,6 +53,10 @@ class Device {
   void set_conditions(const fabric::Conditions& conditions);
   // Handles the frames that other processes have sent so far.
   void catch_up() const;
+  // Makes the link to QP `qpn` ahead of the first post.
+  void prepare_path(const ndv_path& path, u32 qpn) noexcept;
+  // Takes the acknowledgements that have come.
+  void collect() noexcept;
   // Adds a management datagram to the capture, if there is one.
   void capture_mad(const ndv_path& path, udp::Mad mad) const;
 

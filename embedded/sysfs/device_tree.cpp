@@ -6,15 +6,23 @@
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_cm.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "embedded/preload/interface.hpp"
-#include "embedded/sysfs/identity.hpp"
-#include "embedded/sysfs/tree_writer.hpp"
+#include "embedded/sysfs/netlink.hpp"
 #include "engine/engine.h"
+#include "fabric/port_facts.hpp"
+#include "fabric/roster.hpp"
+#include "fabric/tree_writer.hpp"
 
 namespace ndv::sysfs {
 namespace {
+
+using fabric::Gid;
+using fabric::GidEntry;
+using fabric::GidTable;
+using fabric::TreeWriter;
 
 // The attributes of an empty GID slot can be opened, and reading them is EINVAL. So it is here.
 constexpr const char* kUnreadableFile = "/proc/self/ns/uts";
@@ -100,12 +108,13 @@ void Publisher::show_gids(const Folder& folder, fabric::PortId port) const {
 }
 
 void Publisher::show_port(const Folder& folder, fabric::PortId port) const {
-  const PortState& state = (down_ports_ & port.bit()) != 0 ? kPortDown : kPortActive;
+  const fabric::PortState& state =
+      (down_ports_ & port.bit()) != 0 ? fabric::kPortDown : fabric::kPortActive;
   folder.show("state", fmt::format("{}: {}", state.logical, state.logical_name));
   folder.show("phys_state", fmt::format("{}: {}", state.physical, state.physical_name));
   folder.show("link_layer", shape_.infiniband ? "InfiniBand" : "Ethernet");
-  folder.show("rate", kPortRate);
-  folder.show("cap_mask", fmt::format("{:#010x}", port_capabilities(shape_)));
+  folder.show("rate", fabric::kPortRate);
+  folder.show("cap_mask", fmt::format("{:#010x}", fabric::port_capabilities(shape_)));
   folder.show("lid", fmt::format("{:#x}", shape_.infiniband ? port.lid() : 0));
   folder.show("lid_mask_count", "0");
   folder.show("sm_lid", "0x0");
@@ -177,6 +186,16 @@ std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& s
       std::filesystem::path(fabric.private_part().path()) / tree_name(fabric, shape);
   Publisher(TreeWriter(root), shape, gids, gids.has_carrier() ? down_ports : UINT32_MAX).show_all();
   return root;
+}
+
+void enter_tree(const fabric::Directory& fabric, const fabric::Shape& shape) {
+  const std::string root = publish_tree(fabric, shape, GidTable(shape, read_network(shape)),
+                                        fabric::Roster(fabric).conditions().down_ports);
+  fabric::check(::setenv(kTreeVariable, root.c_str(), 1), kTreeVariable);
+}
+
+bool is_in_tree() {
+  return std::getenv(kTreeVariable) != nullptr;
 }
 
 }  // namespace ndv::sysfs

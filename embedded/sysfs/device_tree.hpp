@@ -4,14 +4,20 @@
 
 #include <string>
 
-#include "embedded/sysfs/gid_table.hpp"
 #include "fabric/directory.hpp"
+#include "fabric/gid_table.hpp"
 
 namespace ndv::sysfs {
 
 // Creates or updates the fabric's tree for this network namespace and this shape, and returns its
 // canonical path. Throws std::system_error.
 std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
-                         const GidTable& gids, std::uint32_t down_ports);
+                         const fabric::GidTable& gids, std::uint32_t down_ports);
+
+// Publishes the tree as things stand, and names it to the programs that this process starts. They
+// list the devices before they open one, so no device can write the tree for them.
+void enter_tree(const fabric::Directory& fabric, const fabric::Shape& shape);
+// Whether this process was started with a tree.
+bool is_in_tree();
 
 }  // namespace ndv::sysfs

@@ -15,17 +15,17 @@ namespace ndv::uverbs {
 // A handler reads its request and makes room for its response before it changes anything.
 class Command {
  public:
-  Command(const Attributes& attributes, unsigned device, std::unique_ptr<Context>& context)
-      : attributes_(attributes), device_(device), context_(context) {}
+  Command(const Attributes& attributes, OpenDevice& opened)
+      : attributes_(attributes), opened_(opened) {}
 
-  unsigned device() const { return device_; }
+  const OpenDevice& opened() const { return opened_; }
   const Attributes& attributes() const { return attributes_; }
 
-  bool has_context() const { return context_ != nullptr; }
-  void set_context(std::unique_ptr<Context> context) const { context_ = std::move(context); }
+  bool has_context() const { return opened_.context != nullptr; }
+  void set_context(std::unique_ptr<Context> context) const { opened_.context = std::move(context); }
   Context& context() const {
     require(has_context(), EINVAL, "the file has no context yet");
-    return *context_;
+    return *opened_.context;
   }
   HandleTable& objects() const { return context().objects(); }
 
@@ -72,8 +72,7 @@ class Command {
   void require_room(std::uint16_t id, std::size_t size, int error) const;
 
   const Attributes& attributes_;
-  const unsigned device_;
-  std::unique_ptr<Context>& context_;
+  OpenDevice& opened_;
 };
 
 }  // namespace ndv::uverbs

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "embedded/host/support.hpp"
+
 namespace ndv::uverbs {
 namespace {
 
@@ -31,30 +33,22 @@ fabric::control::QpRecord record_of(const Qp& qp) {
 
 }  // namespace
 
-Context::Context(unsigned device, const ndv_context_request& request,
+Context::Context(DeviceShare device, unsigned device_index, const ndv_context_request& request,
                  ndv_context_response& response)
-    : device_(device),
-      async_events_(std::make_shared<EventQueue>(EventQueue::Kind::kAsynchronous)),
-      caller_{&host_->device(), nullptr} {
-  require(device < host_->shape().devices, ENODEV, "there is no such device");
-  for (unsigned number = 0; number <= host_->shape().ports; ++number) {
+    : device_(std::move(device)),
+      device_index_(device_index),
+      async_events_(std::make_shared<EventQueue>(EventQueue::Kind::kAsynchronous)) {
+  require(device_index < device_->shape().devices, ENODEV, "there is no such device");
+  for (unsigned number = 0; number <= device_->shape().ports; ++number) {
     port_events_.emplace_back(async_events_, number);
   }
-  require_success(ndv_context_create(host_->device().engine(), &pages_, false, &request, &response,
-                                     &caller_.context));
-  Device::offer_direct_calls(caller_, response);
-  try {
-    host_->add_user(*this);
-  } catch (const std::bad_alloc&) {
-    ndv_context_destroy(engine());
-    throw;
-  }
+  engine_ = device_->create_context(pages_, request, response);
+  device_->add_user(*this);
 }
 
 Context::~Context() {
-  host_->remove_user(*this);
+  device_->remove_user(*this);
   close_objects();
-  ndv_context_destroy(engine());
 }
 
 // As in the kernel, this ends the wait of a channel's readers, but not of the asynchronous ones.
@@ -68,13 +62,13 @@ void Context::close_objects() {
 }
 
 fabric::PortId Context::port(u64 number) const {
-  require(number >= 1 && number <= host_->shape().ports, EINVAL, "no such port");
-  return {device_, static_cast<unsigned>(number)};
+  require(number >= 1 && number <= device_->shape().ports, EINVAL, "no such port");
+  return {device_index_, static_cast<unsigned>(number)};
 }
 
 void Context::follow(fabric::PortId port, PortChange change) {
   const std::lock_guard guard(*this);
-  if (port.device == device_ && !removed_) {
+  if (port.device == device_index_ && !removed_) {
     const HostEvent of_state = change == PortChange::kUp ? kPortActive : kPortError;
     port_events_[port.number].post(change == PortChange::kGids ? kGidChange : of_state);
   }
@@ -83,7 +77,7 @@ void Context::follow(fabric::PortId port, PortChange change) {
 // The engine's context stays, since the provider may be ringing its doorbell.
 unsigned Context::remove(unsigned device) {
   const std::lock_guard guard(*this);
-  if (device != device_ || std::exchange(removed_, true)) {
+  if (device != device_index_ || std::exchange(removed_, true)) {
     return 0;
   }
   port_events_[0].post(kDeviceFatal);
@@ -112,7 +106,7 @@ void Context::add_to(Report& report) {
   objects_.for_each<Qp>([&](const Qp& qp) { report.qps.push_back(record_of(qp)); });
   objects_.for_each<Mr>([&](const Mr& mr) {
     report.regions.push_back(
-        {device_, ndv_mr_key(mr.mr), mr.attr.access, 0, mr.attr.iova, mr.attr.length});
+        {device_index_, ndv_mr_key(mr.mr), mr.attr.access, 0, mr.attr.iova, mr.attr.length});
   });
 }
 

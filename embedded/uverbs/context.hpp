@@ -7,16 +7,17 @@
 #include <mutex>
 #include <vector>
 
+#include "embedded/uverbs/device.hpp"
 #include "embedded/uverbs/handle_table.hpp"
-#include "embedded/uverbs/host.hpp"
 #include "embedded/uverbs/io_pages.hpp"
 
 namespace ndv::uverbs {
 
 // Lock it for a command, since the control thread comes from another thread.
-class Context final : AdapterUser {
+class Context final : DeviceUser {
  public:
-  Context(unsigned device, const ndv_context_request& request, ndv_context_response& response);
+  Context(DeviceShare device, unsigned device_index, const ndv_context_request& request,
+          ndv_context_response& response);
   ~Context();
 
   void lock() { mutex_.lock(); }
@@ -24,11 +25,12 @@ class Context final : AdapterUser {
   // Its objects are gone then.
   bool is_removed() const { return removed_; }
 
-  const Host& host() const { return host_; }
-  unsigned device() const { return device_; }
+  Device& device() const { return *device_; }
+  // Which of the shape's devices the program has opened.
+  unsigned device_index() const { return device_index_; }
   // EINVAL if there is no such port.
   fabric::PortId port(u64 number) const;
-  ndv_context* engine() const { return caller_.context; }
+  ndv_context* engine() const { return engine_.get(); }
   HandleTable& objects() { return objects_; }
   IoPages& pages() { return pages_; }
   const std::shared_ptr<EventQueue>& async_events() const { return async_events_; }
@@ -45,16 +47,23 @@ class Context final : AdapterUser {
   void add_to(Report& report) override;
   void close_objects();
 
-  Host host_;
-  const unsigned device_;
+  const DeviceShare device_;
+  const unsigned device_index_;
   std::mutex mutex_;
   bool removed_ = false;
   IoPages pages_;
   std::shared_ptr<EventQueue> async_events_;
   std::deque<EventSource> port_events_;  // by number, after the device's own
   std::vector<std::weak_ptr<EventQueue>> channels_;
-  Device::Caller caller_;
+  std::shared_ptr<ndv_context> engine_;
   HandleTable objects_;
+};
+
+// What the commands on one descriptor work on.
+struct OpenDevice {
+  const ShareDevice share;
+  const unsigned index;
+  std::unique_ptr<Context> context;  // null until a command creates it
 };
 
 }  // namespace ndv::uverbs

@@ -12,14 +12,14 @@ constexpr u8 kAckDelay = 15;  // 4.096 us * 2^15: the responder may have to be s
 
 ib_uverbs_query_device_resp device_attributes(const Context& context) {
   ib_uverbs_query_device_resp device{};
-  device.node_guid = htobe64(fabric::node_guid(context.device()));
+  device.node_guid = htobe64(fabric::node_guid(context.device_index()));
   device.sys_image_guid = device.node_guid;
   device.vendor_id = NDV_VENDOR_ID;
   device.vendor_part_id = NDV_VENDOR_PART_ID;
   device.device_cap_flags = NDV_DEVICE_CAPS;
   device.atomic_cap = kAtomicsAreGlobal;
   device.local_ca_ack_delay = kAckDelay;
-  device.phys_port_cnt = context.host()->shape().ports;
+  device.phys_port_cnt = context.device().shape().ports;
   device.page_size_cap = ~u64{host::page_size() - 1};
   device.max_pkeys = 1;
   device.max_pd = NDV_MAX_PD;
@@ -54,7 +54,9 @@ void get_context(const Command& command) {
   const auto driver_request = command.driver_request<ndv_context_request>();
   auto driver_response = command.driver_response<ndv_context_response>();
 
-  auto context = std::make_unique<Context>(command.device(), driver_request, driver_response);
+  const OpenDevice& opened = command.opened();
+  auto context =
+      std::make_unique<Context>(opened.share(), opened.index, driver_request, driver_response);
   response.async_fd = EventQueue::open(context->async_events());
   response.num_comp_vectors = kCompletionVectors;
   command.set_context(std::move(context));
@@ -87,7 +89,7 @@ void query_device_ex(const Command& command) {
 void ring_doorbell(const Command& command) {
   const Context& context = command.context();
   const u32 qpn = command.attributes().number(NDV_ATTR_DOORBELL_QPN, UINT32_MAX);
-  require_success(context.host()->device().doorbell(context.engine(), qpn));
+  require_success(context.device().doorbell(context.engine(), qpn));
 }
 
 }  // namespace ndv::uverbs

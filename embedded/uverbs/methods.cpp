@@ -110,7 +110,7 @@ constexpr Method kMethods[] = {
 
 }  // namespace
 
-void call_method(ib_uverbs_ioctl_hdr& header, unsigned device, std::unique_ptr<Context>& context) {
+void call_method(ib_uverbs_ioctl_hdr& header, OpenDevice& opened) {
   require(header.length <= host::page_size() &&
               header.length == sizeof(header) + header.num_attrs * sizeof(ib_uverbs_attr),
           EINVAL, "the length is not that of the attributes");
@@ -123,7 +123,7 @@ void call_method(ib_uverbs_ioctl_hdr& header, unsigned device, std::unique_ptr<C
   require(method != std::end(kMethods), EPROTONOSUPPORT, "the device lacks that method");
 
   const Attributes attributes({&header.attrs[0], header.num_attrs}, method->attributes);
-  method->handler(Command(attributes, device, context));
+  method->handler(Command(attributes, opened));
 }
 
 }  // namespace ndv::uverbs

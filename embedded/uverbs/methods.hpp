@@ -4,13 +4,10 @@
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 
-#include <memory>
-
 #include "embedded/uverbs/context.hpp"
 
 namespace ndv::uverbs {
 
-// `context` is the file's, which is null until a command creates it.
-void call_method(ib_uverbs_ioctl_hdr& header, unsigned device, std::unique_ptr<Context>& context);
+void call_method(ib_uverbs_ioctl_hdr& header, OpenDevice& opened);
 
 }  // namespace ndv::uverbs

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "embedded/host/memory_watch.hpp"
-#include "embedded/sysfs/gid_table.hpp"
 #include "embedded/uverbs/event_queue.hpp"
 #include "engine/engine.h"
+#include "fabric/shape.hpp"
 
 namespace ndv::uverbs {
 
@@ -102,7 +102,7 @@ struct Qp final : EventObject {
 
   ndv_qp* qp = nullptr;
   unsigned device = 0;
-  std::set<std::pair<sysfs::Gid, u16>> groups;
+  std::set<std::pair<fabric::Gid, u16>> groups;
 };
 
 }  // namespace ndv::uverbs

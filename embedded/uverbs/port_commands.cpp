@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstring>
 
-#include "embedded/sysfs/identity.hpp"
 #include "embedded/uverbs/handlers.hpp"
+#include "fabric/port_facts.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -22,34 +22,34 @@ constexpr u8 mtu_code(unsigned bytes) {
 
 ib_uverbs_query_port_resp port_attributes(const Context& context, u64 number) {
   const fabric::PortId id = context.port(number);
-  const Host& host = context.host();
-  const auto gids = host->network().gids();
-  const sysfs::PortState& state = host->is_up(id) ? sysfs::kPortActive : sysfs::kPortDown;
+  const Device& device = context.device();
+  const auto gids = device.gids();
+  const fabric::PortState& state = device.is_up(id) ? fabric::kPortActive : fabric::kPortDown;
   ib_uverbs_query_port_resp port{};
   port.state = state.logical;
   port.phys_state = state.physical;
-  if (host->shape().infiniband) {
+  if (device.shape().infiniband) {
     port.link_layer = kLinkLayerInfiniband;
     port.lid = id.lid();
   } else {
     port.link_layer = kLinkLayerEthernet;
     port.flags = IB_UVERBS_QPF_GRH_REQUIRED;
   }
-  port.port_cap_flags = sysfs::port_capabilities(host->shape());
+  port.port_cap_flags = fabric::port_capabilities(device.shape());
   port.max_mtu = mtu_code(4096);
   port.active_mtu = mtu_code(gids->path_mtu());
-  port.active_width = sysfs::kPortWidth;
-  port.active_speed = sysfs::kPortSpeed;
+  port.active_width = fabric::kPortWidth;
+  port.active_speed = fabric::kPortSpeed;
   port.max_vl_num = kOneVirtualLane;
   port.max_msg_sz = NDV_MAX_MESSAGE;
   port.gid_tbl_len = gids->slots();
   port.pkey_tbl_len = 1;
-  port.qkey_viol_cntr = ndv_device_counter(host->device().engine(), NDV_COUNT_QKEY_VIOLATIONS);
-  port.bad_pkey_cntr = ndv_device_counter(host->device().engine(), NDV_COUNT_PKEY_VIOLATIONS);
+  port.qkey_viol_cntr = device.counter(NDV_COUNT_QKEY_VIOLATIONS);
+  port.bad_pkey_cntr = device.counter(NDV_COUNT_PKEY_VIOLATIONS);
   return port;
 }
 
-ib_uverbs_gid_entry as_uverbs_entry(const sysfs::GidEntry& found, fabric::PortId port, u64 index) {
+ib_uverbs_gid_entry as_uverbs_entry(const fabric::GidEntry& found, fabric::PortId port, u64 index) {
   ib_uverbs_gid_entry entry{};
   std::memcpy(entry.gid, found.gid.data(), sizeof(entry.gid));
   entry.gid_index = index;
@@ -60,7 +60,7 @@ ib_uverbs_gid_entry as_uverbs_entry(const sysfs::GidEntry& found, fabric::PortId
 }
 
 ib_uverbs_gid_entry gid_entry(const Context& context, fabric::PortId port, u64 index) {
-  const auto table = context.host()->network().gids();
+  const auto table = context.device().gids();
   require(index < table->slots(), EINVAL, "the GID index is outside the table");
   const auto found = table->at(port, index);
   require(found.has_value(), ENODATA, "the GID slot is empty");
@@ -68,9 +68,9 @@ ib_uverbs_gid_entry gid_entry(const Context& context, fabric::PortId port, u64 i
 }
 
 std::vector<ib_uverbs_gid_entry> gid_entries(const Context& context) {
-  const auto table = context.host()->network().gids();
+  const auto table = context.device().gids();
   std::vector<ib_uverbs_gid_entry> entries;
-  for (unsigned number = 1; number <= context.host()->shape().ports; ++number) {
+  for (unsigned number = 1; number <= context.device().shape().ports; ++number) {
     for (u64 index = 0; index < table->slots(); ++index) {
       if (const auto found = table->at(context.port(number), index)) {
         entries.push_back(as_uverbs_entry(*found, context.port(number), index));
@@ -154,7 +154,7 @@ void query_gid_table(const Command& command) {
 
 ndv_path resolve_path(const Context& context, const ib_uverbs_qp_dest& vector) {
   const fabric::PortId port = context.port(vector.port_num);
-  const bool infiniband = context.host()->shape().infiniband;
+  const bool infiniband = context.device().shape().infiniband;
   require(vector.is_global != 0 || infiniband, EINVAL, "a RoCE port needs a GRH");
   const u8 index = vector.is_global != 0 ? vector.sgid_index : 0;
   ndv_path path{};

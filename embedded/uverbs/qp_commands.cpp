@@ -87,7 +87,7 @@ void report_caps(Response& response, const ndv_qp_caps& caps) {
 
 // To uverbs the LID is part of a group's name, while a RoCE device ignores it.
 template <typename Request>
-std::pair<sysfs::Gid, u16> group_in(const Request& request) {
+std::pair<fabric::Gid, u16> group_in(const Request& request) {
   return {std::to_array(request.gid), request.mlid};
 }
 
@@ -99,7 +99,7 @@ void create_qp(const Command& command) {
   require_user_qp_type(request.qp_type);
   HandleTable& objects = command.objects();
   auto object = std::make_unique<Qp>(command.context().async_events(), request.user_handle);
-  object->device = command.context().device();
+  object->device = command.context().device_index();
   ndv_qp_init init{
       .owner = object->as_owner(),
       .type = request.qp_type,
@@ -140,6 +140,14 @@ void modify_qp(const Command& command) {
   if ((mask & NDV_QP_ALT_PATH) != 0) {
     command.context().port(request.alt_port_num);
     resolve_path(command.context(), request.alt_dest);
+  }
+  Device& device = command.context().device();
+  if ((mask & NDV_QP_PATH) != 0 && (mask & NDV_QP_DEST_QPN) != 0) {
+    device.prepare_path(attr.path, attr.dest_qpn);
+  }
+  // A request that has been acknowledged must be neither flushed nor waited for.
+  if ((mask & NDV_QP_STATE) != 0 && (attr.state == NDV_QPS_ERR || attr.state == NDV_QPS_SQD)) {
+    device.collect();
   }
   require_success(ndv_qp_modify(qp.qp, &attr, mask));
 }

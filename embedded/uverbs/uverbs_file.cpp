@@ -13,22 +13,22 @@ void UverbsFile::ioctl(unsigned long request, void* argument) {
   require(argument != nullptr, EFAULT, "the request has no header");
   const std::lock_guard lock(mutex_);
   const auto context_lock = lock_context();
-  call_method(*static_cast<ib_uverbs_ioctl_hdr*>(argument), device_, context_);
+  call_method(*static_cast<ib_uverbs_ioctl_hdr*>(argument), opened_);
 }
 
 void* UverbsFile::mmap(const MapRequest& request) {
   const std::lock_guard lock(mutex_);
   const auto context_lock = lock_context();
-  require(context_ != nullptr, EINVAL, "the file has no context yet");
-  return context_->pages().map(request);
+  require(opened_.context != nullptr, EINVAL, "the file has no context yet");
+  return opened_.context->pages().map(request);
 }
 
 std::unique_lock<Context> UverbsFile::lock_context() {
-  if (!context_) {
+  if (!opened_.context) {
     return {};
   }
-  std::unique_lock lock(*context_);
-  require(!context_->is_removed(), EIO, "the device has been removed");
+  std::unique_lock lock(*opened_.context);
+  require(!opened_.context->is_removed(), EIO, "the device has been removed");
   return lock;
 }
 

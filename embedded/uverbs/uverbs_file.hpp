@@ -2,7 +2,6 @@
 // An open /dev/infiniband/uverbsN.
 #pragma once
 
-#include <memory>
 #include <mutex>
 
 #include "embedded/uverbs/context.hpp"
@@ -12,20 +11,19 @@ namespace ndv::uverbs {
 
 class UverbsFile : public File {
  public:
-  explicit UverbsFile(unsigned device) : device_(device) {}
+  UverbsFile(unsigned device_index, ShareDevice share) : opened_{share, device_index, nullptr} {}
 
-  const Node* node() const override { return &kNodes[device_]; }
+  const Node* node() const override { return &kNodes[opened_.index]; }
   void ioctl(unsigned long request, void* argument) override;
   void* mmap(const MapRequest& request) override;
 
  private:
   std::unique_lock<Context> lock_context();
 
-  const unsigned device_;
   // Commands run one at a time, so none can destroy an object that another is using. Posting and
   // polling do not come this way.
   std::mutex mutex_;
-  std::unique_ptr<Context> context_;
+  OpenDevice opened_;
 };
 
 }  // namespace ndv::uverbs

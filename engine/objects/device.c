@@ -69,30 +69,3 @@ u64 ndv_device_counter(const struct ndv_device *device, enum ndv_counter counter
 {
 	return ndv_load(&device->counters[counter]);
 }
-
-const char *ndv_counter_name(enum ndv_counter counter)
-{
-	static const char *const names[NDV_COUNTERS] = {
-		[NDV_COUNT_REFUSED_COMMANDS] = "refused_commands",
-		[NDV_COUNT_REQUESTER_ERRORS] = "requester_errors",
-		[NDV_COUNT_RESPONDER_ERRORS] = "responder_errors",
-		[NDV_COUNT_QUEUE_ERRORS] = "queue_errors",
-		[NDV_COUNT_DROPPED_FRAMES] = "dropped_frames",
-		[NDV_COUNT_QKEY_VIOLATIONS] = "qkey_violations",
-		[NDV_COUNT_DUPLICATE_REQUESTS] = "duplicate_requests",
-		[NDV_COUNT_SEQUENCE_ERRORS] = "sequence_errors",
-		[NDV_COUNT_RNR_NAKS] = "rnr_naks",
-		[NDV_COUNT_ACK_TIMEOUTS] = "ack_timeouts",
-		[NDV_COUNT_SENT_PACKETS] = "sent_packets",
-		[NDV_COUNT_RECEIVED_PACKETS] = "received_packets",
-		[NDV_COUNT_MALFORMED_PACKETS] = "malformed_packets",
-		[NDV_COUNT_CRC_ERRORS] = "crc_errors",
-		[NDV_COUNT_PKEY_VIOLATIONS] = "pkey_violations",
-		[NDV_COUNT_COMPLETED_REQUESTS] = "completed_requests",
-		[NDV_COUNT_COMPLETED_BYTES] = "completed_bytes",
-		[NDV_COUNT_SERVED_REQUESTS] = "served_requests",
-		[NDV_COUNT_SERVED_BYTES] = "served_bytes",
-	};
-
-	return names[counter];
-}

@@ -100,7 +100,7 @@ int loaded_release() {
       !realpath(library.dli_fname, path)) {
     return 0;
   }
-  return release_of_library(path);
+  return ndv_release_of_library(path);
 }
 
 // Releases that share a file name suffix still differ: in the operations table, and in the size of

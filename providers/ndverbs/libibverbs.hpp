@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "providers/ndverbs/release.hpp"
+#include "abi/release.h"
 
 extern "C" {
 

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "providers/ndverbs/release.hpp"
+#include "abi/release.h"
 
 namespace ndv::provider {
 namespace {
@@ -23,7 +23,7 @@ int release_of_caller() {
   char path[PATH_MAX];
   const bool found = dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 && realpath(map->l_name, path);
   dlclose(library);
-  return found ? release_of_library(path) : 0;
+  return found ? ndv_release_of_library(path) : 0;
 }
 
 [[gnu::constructor]] void explain_misfit() {

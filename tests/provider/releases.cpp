@@ -41,12 +41,12 @@ TEST_CASE("a new operation moves those behind it") {
 }
 
 TEST_CASE("the release is the third number in the library's file name") {
-  CHECK(release_of_library("/usr/lib/libibverbs.so.1.14.44.0") == 44);
-  CHECK(release_of_library("libibverbs.so.1.15.63.2") == 63);
-  CHECK(release_of_library("/opt/libibverbs.so.1.2.3/libibverbs.so.1.12.36.0") == 36);
+  CHECK(ndv_release_of_library("/usr/lib/libibverbs.so.1.14.44.0") == 44);
+  CHECK(ndv_release_of_library("libibverbs.so.1.15.63.2") == 63);
+  CHECK(ndv_release_of_library("/opt/libibverbs.so.1.2.3/libibverbs.so.1.12.36.0") == 36);
   for (const char* path : {"", "/", "libibverbs.so.1", "libibverbs.so.1.14", "libibverbs.so.1.14.",
                            "libibverbs-0a1b.so.1.14.44.0"}) {
-    CHECK(release_of_library(path) == 0);
+    CHECK(ndv_release_of_library(path) == 0);
   }
 }
 

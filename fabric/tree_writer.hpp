@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <string>
 
-namespace ndv::sysfs {
+namespace ndv::fabric {
 
 // An entry that is already right is not touched, and any other is replaced in one step. Paths are
 // relative to the root. Failures are thrown as std::system_error.
@@ -28,4 +28,4 @@ class TreeWriter {
   std::filesystem::path draft_;
 };
 
-}  // namespace ndv::sysfs
+}  // namespace ndv::fabric

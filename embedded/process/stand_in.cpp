@@ -12,11 +12,17 @@
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/support.hpp"
+#include "embedded/process/process_device.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 #include "embedded/uverbs/uverbs_file.hpp"
 
-namespace ndv::uverbs {
+namespace ndv {
 namespace {
+
+namespace descriptors = uverbs::descriptors;
+using uverbs::File;
+using uverbs::Refusal;
+using uverbs::require;
 
 long refused(const char* call, int error, const char* reason) {
   char message[256];
@@ -53,9 +59,10 @@ long open_node(const Node& node, int flags) {
   return system_call("open", [&] {
     require((flags & (O_CREAT | O_EXCL)) != (O_CREAT | O_EXCL), EEXIST, "the device exists");
     if (node.major_number == kNodes[kCmNode].major_number) {
-      return cm::CmFile::open(flags);
+      return cm::CmFile::open(flags, ProcessDevice::share);
     }
-    auto file = std::make_shared<UverbsFile>(node.minor_number - kNodes[0].minor_number);
+    auto file = std::make_shared<uverbs::UverbsFile>(node.minor_number - kNodes[0].minor_number,
+                                                     ProcessDevice::share);
     return descriptors::install(descriptors::create_blank(node.name), std::move(file));
   });
 }
@@ -107,28 +114,29 @@ long duplicate_file(int fd, int copy) {
 [[gnu::constructor]] void register_fork_handlers() {
   ::pthread_atfork(descriptors::before_fork, descriptors::after_fork_in_parent,
                    descriptors::after_fork_in_child);
-  ::pthread_atfork(Host::before_fork, Host::after_fork_in_parent, Host::after_fork_in_child);
+  ::pthread_atfork(ProcessDevice::before_fork, ProcessDevice::after_fork_in_parent,
+                   ProcessDevice::after_fork_in_child);
   ::pthread_atfork(cm::Manager::before_fork, cm::Manager::after_fork_in_parent,
                    cm::Manager::after_fork_in_child);
   ::pthread_atfork(nullptr, nullptr, host::MemoryWatch::after_fork_in_child);
 }
 
 [[gnu::destructor]] void take_leave() {
-  Host::at_exit();
+  ProcessDevice::at_exit();
 }
 
 }  // namespace
-}  // namespace ndv::uverbs
+}  // namespace ndv
 
 extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_in{
-    .open = ndv::uverbs::open_node,
+    .open = ndv::open_node,
     .owns = ndv::uverbs::descriptors::owns,
     .node_of = ndv::uverbs::descriptors::node_of,
-    .read = ndv::uverbs::read_file,
-    .write = ndv::uverbs::write_file,
-    .ioctl = ndv::uverbs::control_file,
-    .mmap = ndv::uverbs::map_file,
-    .duplicated = ndv::uverbs::duplicate_file,
+    .read = ndv::read_file,
+    .write = ndv::write_file,
+    .ioctl = ndv::control_file,
+    .mmap = ndv::map_file,
+    .duplicated = ndv::duplicate_file,
     .closing = ndv::uverbs::descriptors::closing,
     .first_hidden = ndv::uverbs::descriptors::first_hidden,
     .unmapping = ndv::host::MemoryWatch::unmapping,

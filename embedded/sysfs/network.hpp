@@ -6,16 +6,16 @@
 #include <mutex>
 
 #include "embedded/host/support.hpp"
-#include "embedded/sysfs/gid_table.hpp"
 #include "fabric/address_book.hpp"
+#include "fabric/gid_table.hpp"
 
-namespace ndv::uverbs {
+namespace ndv::sysfs {
 
 class Network {
  public:
   Network(const fabric::Directory& directory, const fabric::Shape& shape);
 
-  std::shared_ptr<const sysfs::GidTable> gids() const;
+  std::shared_ptr<const fabric::GidTable> gids() const;
   bool is_local(const fabric::Gid& address) const;
   // Whether another process of the fabric has the address, which may be in another namespace.
   bool is_in_fabric(const fabric::Gid& address) const noexcept;
@@ -30,7 +30,7 @@ class Network {
   const fabric::Descriptor changes_;
   fabric::AddressBook book_;
   mutable host::Lock lock_;
-  std::shared_ptr<const sysfs::GidTable> gids_;
+  std::shared_ptr<const fabric::GidTable> gids_;
 };
 
-}  // namespace ndv::uverbs
+}  // namespace ndv::sysfs

@@ -9,9 +9,7 @@
 
 #include "fabric/shape.hpp"
 
-namespace ndv::sysfs {
-
-using fabric::Gid;
+namespace ndv::fabric {
 
 struct GidEntry {
   Gid gid;
@@ -21,17 +19,27 @@ struct GidEntry {
   bool operator==(const GidEntry&) const = default;
 };
 
+// Empty if there is no such netdev.
+std::string netdev_name(int ifindex);
+
+struct NetworkState {
+  std::vector<GidEntry> addresses;  // in the order in which they take slots
+  // Of the shape's netdev, if it has one.
+  bool has_carrier = true;
+  unsigned path_mtu = 4096;
+};
+
 // Slot 0 has the port's own link-local GID, which needs no network, or else that of the shape's
 // netdev. The addresses follow: the netdev's first, and IPv4 ahead of IPv6. An InfiniBand port
 // shows only slot 0.
 class GidTable {
  public:
   // An address that `earlier` has keeps its slot.
-  explicit GidTable(const fabric::Shape& shape, const GidTable* earlier = nullptr);
+  GidTable(const Shape& shape, NetworkState network, const GidTable* earlier = nullptr);
 
   std::size_t slots() const { return infiniband_ ? 1 : slots_.size(); }
   // Empty for an empty slot.
-  std::optional<GidEntry> at(fabric::PortId port, std::size_t index) const;
+  std::optional<GidEntry> at(PortId port, std::size_t index) const;
 
   std::vector<GidEntry> addresses() const;
   std::optional<std::size_t> index_of(const Gid& address) const;
@@ -39,7 +47,6 @@ class GidTable {
   bool is_local(const Gid& address) const;
   bool has_addresses_of(const GidTable& other) const { return slots_ == other.slots_; }
 
-  // Without a netdev: true, and 4096.
   bool has_carrier() const { return has_carrier_; }
   unsigned path_mtu() const { return path_mtu_; }
 
@@ -48,8 +55,8 @@ class GidTable {
 
   bool infiniband_;
   std::vector<std::optional<GidEntry>> slots_;
-  bool has_carrier_ = true;
-  unsigned path_mtu_ = 4096;
+  bool has_carrier_;
+  unsigned path_mtu_;
 };
 
-}  // namespace ndv::sysfs
+}  // namespace ndv::fabric

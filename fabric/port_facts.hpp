@@ -6,7 +6,7 @@
 
 #include "fabric/shape.hpp"
 
-namespace ndv::sysfs {
+namespace ndv::fabric {
 
 struct PortState {
   unsigned logical;
@@ -18,7 +18,7 @@ struct PortState {
 inline constexpr PortState kPortActive{4, 5, "ACTIVE", "LinkUp"};
 inline constexpr PortState kPortDown{1, 2, "DOWN", "Polling"};
 
-inline std::uint32_t port_capabilities(const fabric::Shape& shape) {
+inline std::uint32_t port_capabilities(const Shape& shape) {
   constexpr std::uint32_t kConnectionManager = 1U << 16;
   constexpr std::uint32_t kGidsAreAddresses = 1U << 26;
   return kConnectionManager | (shape.infiniband ? 0 : kGidsAreAddresses);
@@ -29,4 +29,4 @@ inline constexpr unsigned kPortWidth = 2;
 inline constexpr unsigned kPortSpeed = 32;
 inline constexpr const char* kPortRate = "100 Gb/sec (4X EDR)";
 
-}  // namespace ndv::sysfs
+}  // namespace ndv::fabric

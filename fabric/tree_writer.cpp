@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "embedded/sysfs/tree_writer.hpp"
+#include "fabric/tree_writer.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 
 #include "fabric/posix.hpp"
 
-namespace ndv::sysfs {
+namespace ndv::fabric {
 namespace {
 
 namespace fs = std::filesystem;
@@ -22,7 +22,7 @@ bool file_holds(const fs::path& path, const std::string& contents) {
   if (contents.empty()) {
     return ::access(path.c_str(), F_OK) == 0;
   }
-  const fabric::Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
   std::string found(contents.size() + 1, '\0');
   return file && ::read(file.get(), found.data(), found.size()) == std::ssize(contents) &&
          found.starts_with(contents);
@@ -41,17 +41,17 @@ void TreeWriter::file(const std::string& path, const std::string& contents,
   if (file_holds(root_ / path, contents)) {
     return;
   }
-  const fabric::Descriptor draft(
+  const Descriptor draft(
       ::open(draft_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions));
   if (!draft) {
-    fabric::fail(errno, "cannot write to " + root_.string());
+    fail(errno, "cannot write to " + root_.string());
   }
   errno = ENOSPC;  // for a short write
   if (::fchmod(draft.get(), permissions) < 0 ||
       ::write(draft.get(), contents.data(), contents.size()) != std::ssize(contents)) {
     const int error = errno;
     ::unlink(draft_.c_str());
-    fabric::fail(error, "cannot write to " + root_.string());
+    fail(error, "cannot write to " + root_.string());
   }
   move_draft_to(root_ / path);
 }
@@ -72,7 +72,7 @@ void TreeWriter::remove_all_but(const std::string& directory, const std::string&
   // std::filesystem's iterator would end the process if memory ran out.
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(::opendir((root_ / directory).c_str()),
                                                     ::closedir);
-  fabric::check(listing ? 0 : -1, "cannot list a folder of the tree");
+  check(listing ? 0 : -1, "cannot list a folder of the tree");
   while (const dirent* entry = ::readdir(listing.get())) {
     const std::string found = entry->d_name;
     if (found != name && found != "." && found != "..") {
@@ -91,4 +91,4 @@ void TreeWriter::move_draft_to(const fs::path& path) const {
   }
 }
 
-}  // namespace ndv::sysfs
+}  // namespace ndv::fabric

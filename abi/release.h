@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Which rdma-core a libibverbs comes from. A provider fits only the one that it was built for. */
+#ifndef NDV_ABI_RELEASE_H
+#define NDV_ABI_RELEASE_H
+
+/* The rdma-core release in a path such as "/lib/libibverbs.so.1.14.44.0", or 0 if it has none. */
+static inline int ndv_release_of_library(const char *path)
+{
+	static const char prefix[] = "libibverbs.so.1.";
+	const char *slash = __builtin_strrchr(path, '/');
+	const char *name = slash ? slash + 1 : path;
+	const char *dot;
+	int release = 0;
+
+	if (__builtin_strncmp(name, prefix, sizeof(prefix) - 1) != 0)
+		return 0;
+	dot = __builtin_strchr(name + sizeof(prefix) - 1, '.');
+	for (int i = 1; dot && i <= 4 && dot[i] >= '0' && dot[i] <= '9'; i++)
+		release = release * 10 + (dot[i] - '0');
+	return release;
+}
+
+#endif

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The device's side of the control socket, and the counters that it leaves to the fabric.
+#include <poll.h>
+
+#include <algorithm>
+
+#include "embedded/host/mapping.hpp"
+#include "embedded/process/process_device.hpp"
+#include "fabric/socket.hpp"
+
+namespace ndv {
+namespace {
+
+using fabric::control::Order;
+
+// `ndv` sends its request as soon as it has connected.
+constexpr int kRequestMilliseconds = 200;
+
+static_assert(NDV_COUNTERS <= std::tuple_size_v<fabric::Counters>);
+
+fabric::Descriptor report_file(const uverbs::Report& report) {
+  const auto qps = std::as_bytes(std::span(report.qps));
+  const auto regions = std::as_bytes(std::span(report.regions));
+  fabric::Descriptor file = host::make_shared_file("ndverbs-report", qps.size() + regions.size());
+  for (const auto& part : {qps, regions}) {
+    if (::write(file.get(), part.data(), part.size()) != std::ssize(part)) {
+      fabric::fail(ENOSPC, "cannot write a report");
+    }
+  }
+  return file;
+}
+
+}  // namespace
+
+void ProcessDevice::admit_caller() {
+  const fabric::Descriptor caller = fabric::accept_from(control_.get());
+  pollfd request{caller.get(), POLLIN, 0};
+  if (caller && ::poll(&request, 1, kRequestMilliseconds) == 1) {
+    hear(caller);
+  }
+}
+
+void ProcessDevice::hear(const fabric::Descriptor& caller) {
+  fabric::control::Request request;
+  std::array<fabric::Descriptor, fabric::kAttachments> unused;
+  if (fabric::receive_message(caller.get(), std::as_writable_bytes(std::span(&request, 1)),
+                              unused) != sizeof(request) ||
+      request.version != fabric::kVersion) {
+    return;
+  }
+  if (request.order == Order::kReadConditions) {
+    follow_conditions(false);
+  }
+  fabric::control::Reply reply = describe_process();
+  uverbs::Report report;
+  for (uverbs::DeviceUser* user : users_) {
+    if (request.order == Order::kReport) {
+      user->add_to(report);
+    } else if (request.order == Order::kRemoveDevice) {
+      reply.affected += user->remove(request.subject);
+    } else if (request.order == Order::kBreakQp) {
+      reply.affected += user->break_qp(request.subject);
+    }
+  }
+  reply.qps = report.qps.size();
+  reply.regions = report.regions.size();
+  fabric::send_message(caller.get(), std::as_bytes(std::span(&reply, 1)),
+                       {report_file(report).get()});
+}
+
+fabric::control::Reply ProcessDevice::describe_process() {
+  fabric::control::Reply reply;
+  reply.pid = ::getpid();
+  std::string_view(program_invocation_short_name)
+      .copy(reply.command.data(), reply.command.size() - 1);
+  shape_.netdev.copy(reply.netdev.data(), reply.netdev.size() - 1);
+  reply.devices = shape_.devices;
+  reply.ports = shape_.ports;
+  reply.infiniband = shape_.infiniband ? 1 : 0;
+  reply.down_ports = down_ports_;
+  reply.counters = counters_not_handed_in();
+  return reply;
+}
+
+fabric::Counters ProcessDevice::counters_not_handed_in() {
+  std::array<u64, NDV_COUNTERS> values{};
+  ndv_device_counters(data_path_.engine(), values.data());
+  fabric::Counters counters{};
+  std::transform(values.begin(), values.end(), handed_in_.begin(), counters.begin(), std::minus());
+  return counters;
+}
+
+void ProcessDevice::hand_in_counters() {
+  const fabric::Counters counters = counters_not_handed_in();
+  fabric::add_to_totals(directory_, counters);
+  std::ranges::transform(handed_in_, counters, handed_in_.begin(), std::plus());
+}
+
+}  // namespace ndv

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "embedded/process/process_device.hpp"
+
+#include <cstdio>
+#include <mutex>
+#include <system_error>
+
+#include "embedded/host/user_memory.hpp"
+#include "embedded/sysfs/device_tree.hpp"
+#include "embedded/uverbs/io_pages.hpp"
+#include "embedded/uverbs/objects.hpp"
+
+namespace ndv {
+namespace {
+
+using uverbs::Cq;
+using uverbs::EventObject;
+using uverbs::IoPages;
+using uverbs::Qp;
+
+// Nothing here has a destructor, so the device keeps working while the process exits.
+struct SharedDevice {
+  std::mutex mutex;
+  unsigned shares = 0;
+  ProcessDevice* device = nullptr;
+  pid_t process = 0;
+} shared_device;
+
+// The provider's direct calls name `caller`, so it lives exactly as long as the context.
+struct OpenContext {
+  explicit OpenContext(DataPath& data_path) : caller{&data_path, nullptr} {}
+  ~OpenContext() {
+    if (caller.context != nullptr) {
+      ndv_context_destroy(caller.context);
+    }
+  }
+  OpenContext(const OpenContext&) = delete;
+  OpenContext& operator=(const OpenContext&) = delete;
+
+  DataPath::Caller caller;
+};
+
+}  // namespace
+
+uverbs::DeviceShare ProcessDevice::share() {
+  const std::lock_guard lock(shared_device.mutex);
+  try {
+    if (shared_device.shares == 0) {
+      shared_device.device = new ProcessDevice;
+      shared_device.process = ::getpid();
+    }
+  } catch (const std::system_error& error) {
+    // An errno value alone would not tell the user what to put right.
+    std::fprintf(stderr, "ndverbs: %s\n", error.what());
+    throw;
+  }
+  ++shared_device.shares;
+  return {static_cast<uverbs::Device*>(shared_device.device), give_back};
+}
+
+void ProcessDevice::give_back(uverbs::Device* /*share*/) {
+  const std::lock_guard lock(shared_device.mutex);
+  if (--shared_device.shares == 0) {
+    delete shared_device.device;
+  }
+}
+
+void ProcessDevice::before_fork() {
+  shared_device.mutex.lock();
+  if (shared_device.shares != 0) {
+    shared_device.device->control_thread_.lock();
+    shared_device.device->data_path_.before_fork();
+  }
+}
+
+void ProcessDevice::after_fork_in_parent() {
+  if (shared_device.shares != 0) {
+    shared_device.device->data_path_.after_fork_in_parent();
+    shared_device.device->control_thread_.unlock();
+  }
+  shared_device.mutex.unlock();
+}
+
+// The inherited shares are never given back, since their contexts are abandoned too.
+void ProcessDevice::after_fork_in_child() {
+  if (shared_device.shares != 0) {
+    shared_device.device->data_path_.abandon_in_child();
+    shared_device.shares = 0;
+  }
+  shared_device.mutex.unlock();
+}
+
+void ProcessDevice::at_exit() {
+  const std::unique_lock lock(shared_device.mutex, std::try_to_lock);
+  if (lock && shared_device.shares != 0 && shared_device.process == ::getpid()) {
+    shared_device.device->control_thread_.run_exit_tasks();
+  }
+}
+
+ProcessDevice::ProcessDevice() {
+  follow_conditions(false);
+  control_duty_.emplace(
+      control_thread_, control_.get(), [this] { admit_caller(); }, [this] { hand_in_counters(); });
+  if (network_.changes() >= 0) {
+    network_duty_.emplace(control_thread_, network_.changes(),
+                          [this] { follow_conditions(network_.refresh()); });
+  }
+}
+
+ProcessDevice::~ProcessDevice() {
+  network_duty_.reset();
+  control_duty_.reset();
+  try {
+    hand_in_counters();
+  } catch (const std::exception& error) {
+    host::debug(error.what());
+  }
+}
+
+// A context's owner is its IoPages, and that of a CQ, QP or SRQ is its EventObject.
+DataPathServices ProcessDevice::services() {
+  return {
+      .event = [](void* owner,
+                  ndv_event event) { static_cast<EventObject*>(owner)->events.post(event); },
+      .completion_event =
+          [](void* owner) {
+            static_cast<Cq*>(static_cast<EventObject*>(owner))->completions.post(0);
+          },
+      .pin =
+          [](void*, u64 address, u32 length, ndv_pin* pin) {
+            *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), nullptr};
+            return host::check_memory(address, length, true);
+          },
+      .create_io_page =
+          [](void* owner, u64 offset, ndv_pin* page) {
+            return static_cast<IoPages*>(owner)->create(offset, *page);
+          },
+      .destroy_io_page = [](void* owner,
+                            ndv_pin* page) { static_cast<IoPages*>(owner)->destroy(*page); },
+      .device_of =
+          [](void* owner) { return static_cast<Qp*>(static_cast<EventObject*>(owner))->device; },
+      .is_local_address = [this](const fabric::Gid& gid) { return network_.is_local(gid); },
+      .is_in_fabric = [this](const fabric::Gid& gid) { return network_.is_in_fabric(gid); },
+  };
+}
+
+std::shared_ptr<ndv_context> ProcessDevice::create_context(IoPages& pages,
+                                                           const ndv_context_request& request,
+                                                           ndv_context_response& response) {
+  const auto open = std::make_shared<OpenContext>(data_path_);
+  uverbs::require_success(ndv_context_create(data_path_.engine(), &pages, false, &request,
+                                             &response, &open->caller.context));
+  DataPath::offer_direct_calls(open->caller, response);
+  return {open, open->caller.context};
+}
+
+u64 ProcessDevice::counter(ndv_counter which) const {
+  return ndv_device_counter(data_path_.engine(), which);
+}
+
+void ProcessDevice::add_user(uverbs::DeviceUser& user) {
+  const std::lock_guard guard(control_thread_);
+  users_.insert(&user);
+}
+
+void ProcessDevice::remove_user(uverbs::DeviceUser& user) {
+  const std::lock_guard guard(control_thread_);
+  users_.erase(&user);
+}
+
+// By the time of an event, the queries and sysfs agree with it.
+void ProcessDevice::follow_conditions(bool gids_changed) {
+  const fabric::Conditions conditions = fabric::Roster(directory_).conditions();
+  const auto table = network_.gids();
+  const u32 down = table->has_carrier() ? conditions.down_ports : UINT32_MAX;
+  const u32 changed = down_ports_.exchange(down) ^ down;
+  data_path_.set_conditions(conditions);
+  ndv_device_set_mtu(data_path_.engine(), table->path_mtu());
+  sysfs::publish_tree(directory_, shape_, *table, down);
+
+  using enum uverbs::DeviceUser::PortChange;
+  for (const fabric::PortId port : shape_.all_ports()) {
+    for (uverbs::DeviceUser* user : users_) {
+      if (gids_changed && !shape_.infiniband) {
+        user->follow(port, kGids);
+      }
+      if ((changed & port.bit()) != 0) {
+        user->follow(port, is_up(port) ? kUp : kDown);
+      }
+    }
+  }
+}
+
+}  // namespace ndv

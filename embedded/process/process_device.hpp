@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The one owner of all that a process has while any of its devices is open.
+#pragma once
+
+#include <optional>
+#include <set>
+
+#include "embedded/process/data_path.hpp"
+#include "embedded/sysfs/network.hpp"
+#include "embedded/uverbs/device.hpp"
+
+namespace ndv {
+
+class ProcessDevice final : uverbs::Device {
+ public:
+  // The first share joins the fabric that the environment names, and the last leaves it.
+  static uverbs::DeviceShare share();
+
+  static void before_fork();
+  static void after_fork_in_parent();
+  static void after_fork_in_child();
+  static void at_exit();
+
+  ProcessDevice(const ProcessDevice&) = delete;
+  ProcessDevice& operator=(const ProcessDevice&) = delete;
+
+ private:
+  ProcessDevice();
+  ~ProcessDevice();
+  static void give_back(uverbs::Device* share);
+
+  const fabric::Shape& shape() const override { return shape_; }
+  const fabric::Membership& membership() const override { return data_path_.membership(); }
+  std::shared_ptr<const fabric::GidTable> gids() const override { return network_.gids(); }
+  bool is_in_fabric(const fabric::Gid& address) const override {
+    return network_.is_in_fabric(address);
+  }
+  bool is_up(fabric::PortId port) const override { return (down_ports_ & port.bit()) == 0; }
+  u64 counter(ndv_counter which) const override;
+  void add_user(uverbs::DeviceUser& user) override;
+  void remove_user(uverbs::DeviceUser& user) override;
+  host::ControlThread& control_thread() override { return control_thread_; }
+  std::shared_ptr<ndv_context> create_context(uverbs::IoPages& pages,
+                                              const ndv_context_request& request,
+                                              ndv_context_response& response) override;
+  int doorbell(ndv_context* context, u32 qpn) override { return data_path_.doorbell(context, qpn); }
+  void prepare_path(const ndv_path& path, u32 qpn) noexcept override {
+    data_path_.prepare_path(path, qpn);
+  }
+  void collect() noexcept override { data_path_.collect(); }
+  void catch_up() override { data_path_.catch_up(); }
+  udp::MadPort* mad_port() const override { return data_path_.mad_port(); }
+  void capture_mad(const ndv_path& path, udp::Mad mad) const override {
+    data_path_.capture_mad(path, mad);
+  }
+
+  DataPathServices services();
+  void follow_conditions(bool gids_changed);
+
+  // What `ndv` asks for, in control_requests.cpp.
+  void admit_caller();
+  void hear(const fabric::Descriptor& caller);
+  fabric::control::Reply describe_process();
+  fabric::Counters counters_not_handed_in();
+  void hand_in_counters();
+
+  const fabric::Shape shape_ = fabric::Shape::from_environment();
+  const fabric::Directory directory_{fabric::default_path()};
+  sysfs::Network network_{directory_, shape_};
+  DataPath data_path_{directory_, shape_, services()};
+  const fabric::Descriptor control_ = data_path_.membership().listen(fabric::Service::kControl);
+  std::atomic<u32> down_ports_ = 0;
+
+  // Under the control thread's lock.
+  std::set<uverbs::DeviceUser*> users_;
+  fabric::Counters handed_in_{};
+
+  host::ControlThread control_thread_;
+  std::optional<host::ControlThread::Duty> control_duty_;
+  std::optional<host::ControlThread::Duty> network_duty_;
+};
+
+}  // namespace ndv
