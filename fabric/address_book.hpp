@@ -29,6 +29,10 @@ class AddressBook {
     const auto claim = file_.find_claim(first, kMaxMembers);
     return claim ? PortId::with_lid(*claim - first) : std::nullopt;
   }
+  // The same, for a caller that must neither allocate nor fail.
+  bool has(Address address) const noexcept {
+    return file_.has_claim(place::of_address(address), kMaxMembers);
+  }
 
  private:
   MembersFile file_;

@@ -99,6 +99,11 @@ std::optional<int64_t> MembersFile::find_claim(int64_t offset, int64_t length) c
   return std::max<int64_t>(range.l_start, offset);
 }
 
+bool MembersFile::has_claim(int64_t offset, int64_t length) const noexcept {
+  struct flock range = byte_range(F_WRLCK, offset, length);
+  return ::fcntl(fd_.get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
 // The kernel reports any one claim in a range. So the search narrows to what lies below that claim,
 // and when nothing does, moves on to the gap between it and the next one that is known.
 std::bitset<kMaxMembers> MembersFile::claims_from(int64_t first, int64_t stride) const {

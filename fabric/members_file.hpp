@@ -62,6 +62,8 @@ class MembersFile {
   void release(int64_t offset) noexcept;
   // Any one byte of the range that somebody else holds.
   std::optional<int64_t> find_claim(int64_t offset, int64_t length) const;
+  // Whether there is such a byte, as far as the kernel will say.
+  bool has_claim(int64_t offset, int64_t length) const noexcept;
   // Which of kMaxMembers places, `stride` bytes apart, somebody else holds. It does not allocate.
   std::bitset<kMaxMembers> claims_from(int64_t first, int64_t stride) const;
 

@@ -4,9 +4,13 @@
 #include <netinet/udp.h>
 #include <sys/stat.h>
 
-#include <vector>
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <span>
 
 #include "abi/queue.h"
+#include "embedded/host/keep_errno.hpp"
 #include "embedded/host/support.hpp"
 #include "engine/roce/grh.h"
 #include "engine/roce/roce.h"
@@ -22,14 +26,18 @@ struct PacketHeader {
   u32 length;
 };
 
-using Records = std::vector<u8>;
+// Room for the packets of most frames, which then take one write.
+constexpr size_t kBufferSize = size_t{256} * 1024;
+constexpr size_t kLongestPayload = NDV_ROCE_MAX_PACKET - NDV_ROCE_OVERHEAD;
+constexpr size_t kLongestRecord =
+    sizeof(PacketHeader) + sizeof(ndv_grh) + sizeof(udphdr) + NDV_ROCE_MAX_PACKET;
 
-void append(Records& records, const void* bytes, size_t size) {
-  records.insert(records.end(), static_cast<const u8*>(bytes),
-                 static_cast<const u8*>(bytes) + size);
+u8* append(u8* at, const void* bytes, size_t size) {
+  return std::copy_n(static_cast<const u8*>(bytes), size, at);
 }
 
-void append_packet(Records& records, const ndv_frame& frame, const timespec& time) {
+// Returns the record's end.
+u8* append_packet(u8* at, const ndv_frame& frame, const timespec& time) {
   const u32 size = ndv_roce_size(&frame);
   const ndv_envelope envelope{ndv_roce_source_port(&frame), 0, false, false};
   udphdr udp{};
@@ -43,63 +51,83 @@ void append_packet(Records& records, const ndv_frame& frame, const timespec& tim
   const u32 length = ip_size + sizeof(udp) + size;
   const PacketHeader header{static_cast<u32>(time.tv_sec), static_cast<u32>(time.tv_nsec), length,
                             length};
-  append(records, &header, sizeof(header));
-  append(records, reinterpret_cast<const u8*>(&ip + 1) - ip_size, ip_size);
-  append(records, &udp, sizeof(udp));
-  records.resize(records.size() + size);
-  ndv_roce_write(&frame, &envelope, &records[records.size() - size]);
+  at = append(at, &header, sizeof(header));
+  at = append(at, reinterpret_cast<const u8*>(&ip + 1) - ip_size, ip_size);
+  at = append(at, &udp, sizeof(udp));
+  ndv_roce_write(&frame, &envelope, at);
+  return at + size;
 }
 
-Records packets_of(const ndv_frame& whole, u32 mtu) {
-  const bool has_payload = whole.header.op != NDV_FRAME_READ;
-  std::vector<u8> payload(has_payload ? whole.header.length : 0);
-  if (!payload.empty()) {
-    ndv_payload_read(&whole.payload, payload.data());
+// Copies the part of a payload that begins at `offset`.
+void read_part(const ndv_payload& payload, u32 offset, std::span<u8> sink) {
+  for (ndv_span span : std::span(payload.spans, payload.count)) {
+    const u32 skipped = std::min(offset, span.length);
+    offset -= skipped;
+    span.offset += skipped;
+    span.length = std::min<size_t>(span.length - skipped, sink.size());
+    const ndv_payload part{&span, 1};
+    ndv_payload_read(&part, sink.data());
+    sink = sink.subspan(span.length);
   }
-  // An InfiniBand port's frames are shown as RoCEv2 too.
-  ndv_path path = *whole.path;
-  path.slid = 0;
-  timespec time{};
-  ::clock_gettime(CLOCK_REALTIME, &time);
-
-  Records records;
-  u32 offset = 0;
-  do {
-    const u32 length = std::min<u32>(payload.size() - offset, mtu);
-    ndv_span span{nullptr, reinterpret_cast<uintptr_t>(payload.data() + offset), length, 0};
-    ndv_frame part{whole.header, {&span, 1}, &path};
-    part.header.length = has_payload ? length : whole.header.length;
-    part.header.psn = (whole.header.psn + offset / mtu) & NDV_QPN_MASK;
-    if (offset != 0) {
-      part.header.flags &= ~NDV_FRAME_FIRST;
-    }
-    offset += length;
-    if (offset != payload.size()) {
-      part.header.flags &= NDV_FRAME_FIRST;
-    }
-    append_packet(records, part, time);
-  } while (offset != payload.size());
-  return records;
 }
 
 }  // namespace
 
-Capture::Capture(const std::string& path) : file_(fabric::open_capture(path)) {
+struct Capture::Workspace {
+  Lock lock;
+  std::array<u8, kLongestPayload> payload;
+  std::array<u8, kBufferSize> records;
+};
+
+Capture::Capture(const std::string& path)
+    : file_(fabric::open_capture(path)), workspace_(std::make_unique<Workspace>()) {
   struct stat status {};
   fabric::check(::fstat(file_.get(), &status), "cannot examine the capture");
   id_ = (u64{status.st_dev} << 40 ^ status.st_ino) << 1 | 1;
 }
 
+Capture::~Capture() = default;
+
 void Capture::add(const ndv_frame& frame, u32 mtu) const noexcept {
+  const KeepErrno keep_errno;
   const Uncancellable uncancellable;
-  try {
-    const Records records = packets_of(frame, mtu);
-    if (::write(file_.get(), records.data(), records.size()) != std::ssize(records)) {
-      debug("cannot write to the capture");
+  const std::lock_guard guard(workspace_->lock);
+  const bool has_payload = frame.header.op != NDV_FRAME_READ;
+  const u32 total = has_payload ? frame.header.length : 0;
+  mtu = std::min<u32>(mtu, kLongestPayload);
+  // An InfiniBand port's frames are shown as RoCEv2 too.
+  ndv_path path = *frame.path;
+  path.slid = 0;
+  timespec time{};
+  ::clock_gettime(CLOCK_REALTIME, &time);
+
+  u8* const first = workspace_->records.data();
+  u8* end = first;
+  u32 offset = 0;
+  do {
+    const u32 length = std::min(total - offset, mtu);
+    if (length != 0) {
+      read_part(frame.payload, offset, std::span(workspace_->payload).first(length));
     }
-  } catch (const std::bad_alloc& error) {
-    debug(error.what());
-  }
+    ndv_span span{nullptr, reinterpret_cast<uintptr_t>(workspace_->payload.data()), length, 0};
+    ndv_frame part{frame.header, {&span, 1}, &path};
+    part.header.length = has_payload ? length : frame.header.length;
+    part.header.psn = (frame.header.psn + offset / mtu) & NDV_QPN_MASK;
+    if (offset != 0) {
+      part.header.flags &= ~NDV_FRAME_FIRST;
+    }
+    offset += length;
+    if (offset != total) {
+      part.header.flags &= NDV_FRAME_FIRST;
+    }
+    end = append_packet(end, part, time);
+    if (offset == total || end + kLongestRecord > first + kBufferSize) {
+      if (::write(file_.get(), first, end - first) != end - first) {
+        debug("cannot write to the capture");
+      }
+      end = first;
+    }
+  } while (offset != total);
 }
 
 }  // namespace ndv::host

@@ -23,12 +23,7 @@ bool Network::is_local(const fabric::Gid& address) const {
 }
 
 bool Network::is_in_fabric(const fabric::Gid& address) const noexcept {
-  try {
-    return book_.find(address).has_value();
-  } catch (const std::exception& error) {
-    host::debug(error.what());
-    return false;
-  }
+  return book_.has(address);
 }
 
 bool Network::refresh() {

@@ -16,6 +16,7 @@ class Network {
   Network(const fabric::Directory& directory, const fabric::Shape& shape);
 
   std::shared_ptr<const fabric::GidTable> gids() const;
+  // The engine asks these two while posting, so neither allocates.
   bool is_local(const fabric::Gid& address) const;
   // Whether another process of the fabric has the address, which may be in another namespace.
   bool is_in_fabric(const fabric::Gid& address) const noexcept;

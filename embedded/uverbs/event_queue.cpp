@@ -3,6 +3,7 @@
 
 #include <rdma/ib_user_verbs.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -17,6 +18,9 @@ namespace {
 // A completion event is the first field of an asynchronous one.
 static_assert(offsetof(ib_uverbs_async_event_desc, element) == 0 &&
               sizeof(ib_uverbs_async_event_desc::element) == sizeof(ib_uverbs_comp_event_desc));
+
+// A QP has the most: three errors, and COMM_EST, SQ_DRAINED and LAST_WQE_REACHED.
+constexpr std::size_t kAsynchronousTypes = 6;
 
 }  // namespace
 
@@ -50,7 +54,8 @@ class EventQueue::Reader : public File {
 
 EventQueue::EventQueue(Kind kind)
     : event_size_(kind == Kind::kCompletion ? sizeof(ib_uverbs_comp_event_desc)
-                                            : sizeof(ib_uverbs_async_event_desc)) {}
+                                            : sizeof(ib_uverbs_async_event_desc)),
+      types_per_source_(kind == Kind::kCompletion ? 1 : kAsynchronousTypes) {}
 
 int EventQueue::open(const std::shared_ptr<EventQueue>& queue) {
   auto reader = std::make_shared<Reader>(queue);
@@ -66,31 +71,57 @@ std::shared_ptr<EventQueue> EventQueue::behind(int fd) {
   return reader != nullptr ? reader->queue() : nullptr;
 }
 
-void EventQueue::post(const std::shared_ptr<Tally>& tally, std::uint32_t type) noexcept {
+std::uint64_t EventQueue::add_source(std::uint64_t user_handle) {
+  const std::lock_guard lock(mutex_);
+  if (!log_.make_room(spare_runs() + types_per_source_)) {
+    throw std::bad_alloc();
+  }
+  sources_.emplace(++last_source_, Source{user_handle});
+  return last_source_;
+}
+
+void EventQueue::post(std::uint64_t source, std::uint32_t type) noexcept {
   const host::KeepErrno keep_errno;
   const host::Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
-  if (!readiness_.is_open()) {
+  const auto found = sources_.find(source);
+  if (found == sources_.end() || !readiness_.is_open()) {
     return;
   }
-  try {
-    events_.push_back({tally, type});
-  } catch (const std::bad_alloc&) {
-    return;
-  }
-  ++tally->unread;
+  log(source, type);
+  ++found->second.unread;
   ++unread_;
   readiness_.raise();
 }
 
-std::uint32_t EventQueue::withdraw(Tally& tally) noexcept {
+void EventQueue::log(std::uint64_t source, std::uint32_t type) {
+  const auto is_alike = [&](const EventLog::Run& run) {
+    return run.source == source && run.type == type;
+  };
+  if (!log_.runs().empty() && is_alike(log_.runs().back())) {
+    ++log_.runs().back().count;
+    return;
+  }
+  if (!log_.make_room(spare_runs() + 1)) {
+    compact();
+    const std::span<EventLog::Run> runs = log_.runs();
+    const auto alike = std::find_if(runs.rbegin(), runs.rend(), is_alike);
+    if (alike != runs.rend() && !log_.make_room(spare_runs() + 1)) {
+      ++alike->count;
+      return;
+    }
+  }
+  log_.push({source, 1, type});
+}
+
+std::uint32_t EventQueue::withdraw(std::uint64_t source) noexcept {
   const std::lock_guard lock(mutex_);
-  tally.withdrawn = true;
-  if (tally.unread != 0) {
-    unread_ -= std::exchange(tally.unread, 0);
+  const auto node = sources_.extract(source);
+  if (node && node.mapped().unread != 0) {
+    unread_ -= node.mapped().unread;
     settle();
   }
-  return tally.reported;
+  return node ? node.mapped().reported : 0;
 }
 
 void EventQueue::hang_up() noexcept {
@@ -109,45 +140,48 @@ long EventQueue::take(void* buffer, std::size_t size) {
   if (size < event_size_ || buffer == nullptr) {
     return size < event_size_ ? -EINVAL : -EFAULT;
   }
-  while (events_.front().tally->withdrawn) {
-    events_.pop_front();
+  while (!sources_.contains(log_.runs().front().source)) {
+    log_.pop();
   }
-  Tally& tally = *events_.front().tally;
-  const ib_uverbs_async_event_desc event{tally.user_handle, events_.front().type, 0};
+  EventLog::Run& run = log_.runs().front();
+  Source& source = sources_.at(run.source);
+  const ib_uverbs_async_event_desc event{source.user_handle, run.type, 0};
   std::memcpy(buffer, &event, event_size_);
-  ++tally.reported;
-  --tally.unread;
+  ++source.reported;
+  --source.unread;
   --unread_;
-  events_.pop_front();
+  if (--run.count == 0) {
+    log_.pop();
+  }
   settle();
   return static_cast<long>(event_size_);
 }
 
 // With the lock held, after the number of unread events has gone down.
 void EventQueue::settle() {
-  if (events_.size() > 2 * unread_) {
-    std::erase_if(events_, [](const Event& event) { return event.tally->withdrawn; });
+  if (log_.used() > 2 * unread_) {
+    compact();
   }
   if (unread_ == 0) {
     readiness_.clear();
   }
 }
 
-EventSource::EventSource(std::shared_ptr<EventQueue> queue, std::uint64_t user_handle)
-    : queue_(std::move(queue)), tally_(queue_ ? std::make_shared<EventQueue::Tally>() : nullptr) {
-  if (tally_) {
-    tally_->user_handle = user_handle;
-  }
+void EventQueue::compact() {
+  log_.erase_if([this](const EventLog::Run& run) { return !sources_.contains(run.source); });
 }
+
+EventSource::EventSource(std::shared_ptr<EventQueue> queue, std::uint64_t user_handle)
+    : queue_(std::move(queue)), source_(queue_ ? queue_->add_source(user_handle) : 0) {}
 
 void EventSource::post(std::uint32_t type) const noexcept {
   if (queue_) {
-    queue_->post(tally_, type);
+    queue_->post(source_, type);
   }
 }
 
 std::uint32_t EventSource::withdraw() noexcept {
-  return queue_ ? queue_->withdraw(*tally_) : 0;
+  return queue_ ? queue_->withdraw(source_) : 0;
 }
 
 }  // namespace ndv::uverbs

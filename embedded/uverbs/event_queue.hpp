@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The queues behind completion channels and the descriptor for asynchronous events.
 //
-// Events stay in memory, so any number can wait and those of one object can be withdrawn.
+// Events stay in memory, so any number can wait and those of one object can be withdrawn. Room is
+// kept for one run of every type from every source. So even when the log cannot grow, an event is
+// either counted with the last unread one like it, or has a place of its own.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 
+#include "embedded/uverbs/event_log.hpp"
 #include "embedded/uverbs/file.hpp"
 #include "embedded/uverbs/readiness.hpp"
 
@@ -17,14 +20,6 @@ namespace ndv::uverbs {
 
 class EventQueue {
  public:
-  // The events of one object. All but `user_handle` is guarded by the queue's lock.
-  struct Tally {
-    std::uint64_t user_handle = 0;
-    std::size_t unread = 0;
-    std::uint32_t reported = 0;
-    bool withdrawn = false;
-  };
-
   enum class Kind { kCompletion, kAsynchronous };
 
   explicit EventQueue(Kind kind);
@@ -34,28 +29,37 @@ class EventQueue {
   // Null unless `fd` came from open().
   static std::shared_ptr<EventQueue> behind(int fd);
 
-  // Never waits. As in the kernel, the event is lost if there is no memory for it.
-  void post(const std::shared_ptr<Tally>& tally, std::uint32_t type) noexcept;
-  // Drops the object's unread events, and returns how many have been read.
-  std::uint32_t withdraw(Tally& tally) noexcept;
+  // Returns the number under which an object posts. Throws std::bad_alloc.
+  std::uint64_t add_source(std::uint64_t user_handle);
+  // It never waits, never uses the heap, and never loses the event.
+  void post(std::uint64_t source, std::uint32_t type) noexcept;
+  // Forgets the source and its unread events, and returns how many have been read.
+  std::uint32_t withdraw(std::uint64_t source) noexcept;
   // No more events will come: reads fail with EIO.
   void hang_up() noexcept;
 
  private:
   class Reader;
 
-  struct Event {
-    std::shared_ptr<Tally> tally;
-    std::uint32_t type;
+  struct Source {
+    std::uint64_t user_handle = 0;
+    std::size_t unread = 0;
+    std::uint32_t reported = 0;
   };
 
+  std::size_t spare_runs() const { return sources_.size() * types_per_source_; }
+  void log(std::uint64_t source, std::uint32_t type);
   long take(void* buffer, std::size_t size);
   void settle();
+  void compact();
 
   const std::size_t event_size_;
+  const std::size_t types_per_source_;
   std::mutex mutex_;
-  Readiness readiness_;       // closed once nobody can read
-  std::deque<Event> events_;  // withdrawn ones are removed lazily
+  Readiness readiness_;  // closed once nobody can read
+  std::map<std::uint64_t, Source> sources_;
+  std::uint64_t last_source_ = 0;
+  EventLog log_;  // the runs of withdrawn sources are removed lazily
   std::size_t unread_ = 0;
   bool hung_up_ = false;
 };
@@ -73,7 +77,7 @@ class EventSource {
 
  private:
   std::shared_ptr<EventQueue> queue_;
-  std::shared_ptr<EventQueue::Tally> tally_;
+  const std::uint64_t source_;
 };
 
 }  // namespace ndv::uverbs

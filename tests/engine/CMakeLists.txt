@@ -15,7 +15,7 @@ if(NDV_SANITIZE AND TEST engine-tests)
   set_property(TEST engine-tests APPEND PROPERTY ENVIRONMENT NDV_OPERATIONS=30000)
 endif()
 
-# It replaces malloc, as a sanitizer does.
+# They replace malloc, as a sanitizer does.
 if(NOT NDV_SANITIZE)
   pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
   ndv_add_test(shortage NO_REGISTER SOURCES heap.cpp verbs_shortage.cpp
@@ -23,4 +23,12 @@ if(NOT NDV_SANITIZE)
   add_dependencies(shortage ndv)
   ndv_register_test(shortage COMMAND
     $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/shortage.d -- $<TARGET_FILE:shortage>)
+
+  ndv_add_test(no-heap NO_REGISTER SOURCES heap.cpp verbs_no_heap.cpp
+    LIBS verbs_suite ${CMAKE_DL_LIBS})
+  add_dependencies(no-heap ndv)
+  set(run $<TARGET_FILE:ndv> run --fabric ${CMAKE_CURRENT_BINARY_DIR}/no-heap.d)
+  ndv_register_test(no-heap COMMAND ${run} -- $<TARGET_FILE:no-heap>)
+  ndv_register_test(no-heap-capture
+    COMMAND ${run} --capture ${CMAKE_CURRENT_BINARY_DIR}/no-heap.pcap -- $<TARGET_FILE:no-heap>)
 endif()

@@ -18,7 +18,9 @@ namespace {
 constexpr int kMostDescriptors = 1024;
 
 std::atomic<long> live_blocks;
+std::atomic<long> watched_requests;
 thread_local int until_failure = -1;
+thread_local Heap heap_state = Heap::kUnwatched;
 
 bool runs_out() {
   if (until_failure < 0 || until_failure-- != 0) {
@@ -26,6 +28,15 @@ bool runs_out() {
   }
   errno = ENOMEM;
   return true;
+}
+
+bool heap_refuses() {
+  watched_requests += heap_state != Heap::kUnwatched ? 1 : 0;
+  if (heap_state == Heap::kExhausted) {
+    errno = ENOMEM;
+    return true;
+  }
+  return runs_out();
 }
 
 void* counted(void* block) {
@@ -76,6 +87,18 @@ bool stop_failing() {
   return std::exchange(until_failure, -1) < 0;
 }
 
+HeapWatch::HeapWatch(Heap state) {
+  heap_state = state;
+}
+
+HeapWatch::~HeapWatch() {
+  heap_state = Heap::kUnwatched;
+}
+
+long HeapWatch::take_requests() {
+  return watched_requests.exchange(0);
+}
+
 }  // namespace ndv::test
 
 #pragma GCC visibility push(default)
@@ -88,22 +111,22 @@ void* __libc_memalign(size_t alignment, size_t size);
 void __libc_free(void* block);
 
 void* malloc(size_t size) noexcept {
-  return ndv::test::runs_out() ? nullptr : ndv::test::counted(__libc_malloc(size));
+  return ndv::test::heap_refuses() ? nullptr : ndv::test::counted(__libc_malloc(size));
 }
 
 void* calloc(size_t count, size_t size) noexcept {
-  return ndv::test::runs_out() ? nullptr : ndv::test::counted(__libc_calloc(count, size));
+  return ndv::test::heap_refuses() ? nullptr : ndv::test::counted(__libc_calloc(count, size));
 }
 
 void* realloc(void* block, size_t size) noexcept {
   if (block == nullptr) {
     return malloc(size);
   }
-  return ndv::test::runs_out() ? nullptr : __libc_realloc(block, size);
+  return ndv::test::heap_refuses() ? nullptr : __libc_realloc(block, size);
 }
 
 void* aligned_alloc(size_t alignment, size_t size) noexcept {
-  return ndv::test::runs_out() ? nullptr : ndv::test::counted(__libc_memalign(alignment, size));
+  return ndv::test::heap_refuses() ? nullptr : ndv::test::counted(__libc_memalign(alignment, size));
 }
 
 int posix_memalign(void** block, size_t alignment, size_t size) noexcept {

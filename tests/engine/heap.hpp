@@ -22,4 +22,18 @@ void fail_allocation_after(int successes);
 // Returns whether one has failed.
 bool stop_failing();
 
+enum class Heap { kUnwatched, kCounted, kExhausted };
+
+// While it exists, this thread's requests to the heap are counted, and may be refused too.
+class HeapWatch {
+ public:
+  explicit HeapWatch(Heap state);
+  ~HeapWatch();
+  HeapWatch(const HeapWatch&) = delete;
+  HeapWatch& operator=(const HeapWatch&) = delete;
+
+  // How many there have been, under any watch, since the last call.
+  static long take_requests();
+};
+
 }  // namespace ndv::test

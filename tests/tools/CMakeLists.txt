@@ -5,3 +5,6 @@ foreach(subject status faults capture run)
     COMMAND env PYTHONPATH=${PROJECT_SOURCE_DIR}
             /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${subject}.py)
 endforeach()
+
+ndv_register_test(lint-layout LABELS stock
+  COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/layout.py)
