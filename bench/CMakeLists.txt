@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-foreach(program machine queues)
+set(programs machine queues rate)
+find_path(CALLGRIND_INCLUDE_DIR valgrind/callgrind.h)
+if(CALLGRIND_INCLUDE_DIR)
+  list(APPEND programs steps)
+endif()
+foreach(program ${programs})
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE PkgConfig::IBVERBS Threads::Threads)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)

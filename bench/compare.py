@@ -13,90 +13,76 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from statistics import median
 
 from bench import places, plot
-from bench.measures import machine
+from bench.measures import Measure, machine
 from bench.rows import ROWS, Row
+from bench.verdict import ENOUGH_RUNS, HEADINGS, LEGEND, Run, Samples, table_line
 from scripts.lib.pairs import PairError
 
 ROOT = Path(__file__).resolve().parents[1]
 KERNELS = ["6.1", "6.12"]
 
 
-@dataclasses.dataclass
-class Samples:
-    """Every run of one row in one place."""
+def run_once(row: Row, measure: Measure) -> Run:
+    if not row.by_handover:
+        return Run(measure.run(row.quantity, row.size), [])
+    before = machine("handover")
+    figure = measure.run(row.quantity, row.size)
+    return Run(figure, [before, machine("handover")])
 
-    row: str
-    place: str
-    product: list[float] = dataclasses.field(default_factory=list)
-    peer: list[float] = dataclasses.field(default_factory=list)
-    handover: list[float] = dataclasses.field(default_factory=list)
+
+def sample_round(rows: list[Row], sides: list[str], results: dict[str, Samples]) -> None:
+    """Rows that have the same peer share its run."""
+    done: dict[object, Run] = {}
+    for side, row in itertools.product(sides, rows):
+        if measure := getattr(row, side):
+            key = (measure, row.quantity, row.size)
+            if key not in done:
+                done[key] = run_once(row, measure)
+            getattr(results[row.name], side).append(done[key])
 
 
 def sample(rows: list[Row], runs: int, place: str) -> list[Samples]:
-    results = [Samples(row.name, place) for row in rows]
+    results = {row.name: Samples(row.name, place) for row in rows}
     for run in range(runs):
         print(f"{place}: run {run + 1} of {runs}", file=sys.stderr, flush=True)
+        due = [row for row in rows if run < ENOUGH_RUNS or not row.is_steady]
         # Neither side always goes first. A guest does all rows for one loading of a driver.
-        sides = ("product", "peer") if run % 2 == 0 else ("peer", "product")
-        indices = list(range(len(rows)))
-        for group in [[i] for i in indices] if place == "host" else [indices]:
-            for side, i in itertools.product(sides, group):
-                if measure := getattr(rows[i], side):
-                    if place == "host":
-                        results[i].handover.append(machine("handover"))
-                    getattr(results[i], side).append(measure.run(rows[i].quantity, rows[i].size))
-    return results
+        sides = ["product", "peer"] if run % 2 == 0 else ["peer", "product"]
+        for _, group in itertools.groupby(due, lambda row: place == "host" and row.peer):
+            sample_round(list(group), sides, results)
+    return list(results.values())
 
 
 def sample_in_guest(rows: list[Row], runs: int, kernel: str) -> list[Samples]:
-    partner = ["--partner", "ndv"] if rows[0].scene == "wire" else []
+    options, launcher = {
+        "yama": (["--device", "none"], ["/run/guest/under-yama", "1", *places.NDV_RUN, "--"]),
+        "kernel": ([], []),
+        "wire": (["--partner", "ndv"], []),
+    }[rows[0].scene]
     output = subprocess.check_output([
-        str(ROOT / "scripts/guest"), "--kernel", kernel, "--no-slab-checks", *partner,
-        "--timeout", str(120 + 60 * runs * len(rows)), "--",
+        str(ROOT / "scripts/guest"), "--kernel", kernel, "--no-slab-checks", *options,
+        "--timeout", str(120 + 60 * runs * len(rows)), "--", *launcher,
         "env", f"PYTHONPATH={ROOT}", sys.executable, "-B", __file__, "--inside-guest",
         "--kernel", kernel, "--runs", str(runs), *(row.name for row in rows)])
-    return [Samples(**fields) for fields in json.loads(output)]
+    return [Samples(fields["row"], fields["place"],
+                    *([Run(**run) for run in fields[side]] for side in ("product", "peer")))
+            for fields in json.loads(output)]
 
 
 def as_json(results: list[Samples]) -> str:
     return json.dumps([dataclasses.asdict(samples) for samples in results]) + "\n"
 
 
-def spread(values: list[float]) -> str:
-    """The median, and the range."""
-    if not values:
-        return ""
-    middle = median(values)
-    digits = 0 if middle >= 50 else 1 if middle >= 10 else 2 if middle >= 0.1 else 3
-    return f"{middle:.{digits}f} ({min(values):.{digits}f}-{max(values):.{digits}f})"
-
-
-def table_line(samples: Samples) -> list[str]:
-    row = next(row for row in ROWS if row.name == samples.row)
-    figure = median(samples.product) / (median(samples.peer) if samples.peer else 1)
-    times = "x" if samples.peer else ""
-    if row.quantity.more_is_better:
-        bound, reached = ">=", figure >= row.target
-    else:
-        bound, reached = "<=", figure <= row.target
-    return [row.name, samples.place, row.quantity.value, spread(samples.product), row.peer_name,
-            spread(samples.peer), f"{figure:.2f}x" if samples.peer else "",
-            f"{bound} {row.target:g}{times} {'met' if reached else 'MISSED'}",
-            spread(samples.handover)]
-
-
 def print_table(results: list[Samples]) -> None:
-    lines = [["Row", "Where", "Unit", "ndverbs", "Peer", "Peer's", "Ratio", "Target",
-              "Hand-over, ns"], *map(table_line, results)]
+    rows = {row.name: row for row in ROWS}
+    lines = [HEADINGS, *(table_line(rows[samples.row], samples) for samples in results)]
     widths = [max(map(len, column)) for column in zip(*lines)]
     lines.insert(1, ["-" * width for width in widths])
     for line in lines:
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(line, widths)), "|")
-    print("\nEach figure is a median, with the range of its runs.",
-          f"One processor copies 1 MiB at {machine('memcpy'):.0f} MiB/s.")
+    print(f"\n{LEGEND} One processor copies 1 MiB at {machine('memcpy'):.0f} MiB/s.")
 
 
 def parse_options() -> tuple[argparse.Namespace, list[Row]]:

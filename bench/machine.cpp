@@ -4,6 +4,7 @@
 //   machine handover   nanoseconds for a cache line to pass between two processors
 //   machine memcpy     MiB/s of one processor copying 1 MiB
 //   machine cma        microseconds of an 8-byte process_vm_writev to a child
+//   machine pipe       microseconds of an 8-byte round trip through pipes, all on one processor
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include <string_view>
 #include <thread>
 
+#include "bench/processes.hpp"
 #include "bench/processors.hpp"
 
 namespace ndv::bench {
@@ -69,6 +71,31 @@ double cross_memory_write() {
   return time;
 }
 
+// The mean, since that is what ibv_rc_pingpong gives.
+double pipe_round_trip() {
+  constexpr size_t kRounds = 10'000;
+  take_processor(0);
+  std::array<int, 2> out{};
+  std::array<int, 2> back{};
+  need(pipe(out.data()) == 0 && pipe(back.data()) == 0, "pipe");
+  uint64_t word = 0;
+  if (!fork_and_be_parent()) {
+    close(out[1]);
+    while (read(out[0], &word, 8) == 8 && write(back[1], &word, 8) == 8) {
+    }
+    _exit(0);
+  }
+  close(back[1]);
+  const double time = microseconds([&] {
+    for (size_t round = 0; round < kRounds; ++round) {
+      need(write(out[1], &word, 8) == 8 && read(back[0], &word, 8) == 8, "the round trip");
+    }
+  });
+  close(out[1]);
+  await_children();
+  return time / kRounds;
+}
+
 double measure(std::string_view what) {
   if (what == "handover") {
     return handover();
@@ -79,17 +106,19 @@ double measure(std::string_view what) {
   if (what == "cma") {
     return cross_memory_write();
   }
-  throw std::invalid_argument("usage: machine handover|memcpy|cma");
+  if (what == "pipe") {
+    return pipe_round_trip();
+  }
+  throw std::invalid_argument("usage: machine handover|memcpy|cma|pipe");
+}
+
+void run(const Arguments& arguments) {
+  std::printf("%g\n", measure(arguments.size() == 1 ? arguments[0] : ""));
 }
 
 }  // namespace
 }  // namespace ndv::bench
 
 int main(int argc, char** argv) {
-  try {
-    std::printf("%g\n", ndv::bench::measure(argc == 2 ? argv[1] : ""));
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "machine: %s\n", error.what());
-    return 1;
-  }
+  return ndv::bench::run_program(argc, argv, ndv::bench::run);
 }

@@ -2,6 +2,7 @@
 """Single runs of the benchmark programs, each of which yields one figure."""
 
 import enum
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -16,7 +17,9 @@ class Quantity(enum.Enum):
 
     LATENCY = "µs"
     BANDWIDTH = "MiB/s"
+    ROUND_TRIP = "µs a round trip"
     RATE = "M/s"
+    INSTRUCTIONS = "instructions"
     MEMORY = "KiB"
     LOAD = "% of a core"
     DURATION = "ms"
@@ -82,6 +85,25 @@ class Ucx:
         # The median latency, and the bandwidth and the rate of the whole run.
         return {Quantity.LATENCY: figures[1], Quantity.BANDWIDTH: figures[5],
                 Quantity.RATE: figures[7] / 1e6}[quantity]
+
+
+@dataclass(frozen=True)
+class PingPong:
+    """The mean round trip of ibv_rc_pingpong."""
+
+    place: Place
+    gid_index: int
+
+    def run(self, quantity: Quantity, size: int) -> float:
+        def microseconds(iterations: int) -> float:
+            output = self.place(["ibv_rc_pingpong", "-g", str(self.gid_index), "-s", str(size),
+                                 "-n", str(iterations)])
+            return float(re.findall(r"([\d.]+) usec/iter", output)[0])
+
+        # On one processor a round trip may take microseconds or whole time slices, so a short
+        # trial finds how many fill half a second.
+        trial = 100
+        return microseconds(max(trial, int(500_000 / microseconds(trial))))
 
 
 class StartUp:

@@ -40,12 +40,25 @@ def plain(command: list[str]) -> str:
     return run_pinned(command, command)
 
 
+def on_one_processor(command: list[str]) -> str:
+    side = Side(HERE, ["taskset", "-c", str(processors()[0]), *command])
+    return run_tcp_sides(side, side, "127.0.0.1", TIMEOUT).client
+
+
+def embedded_on_one_processor(command: list[str]) -> str:
+    return on_one_processor([*NDV_RUN, "--", *command])
+
+
 def embedded(command: list[str]) -> str:
     return plain([*NDV_RUN, "--", *command])
 
 
+def without_cma(command: list[str]) -> str:
+    return plain([str(BUILD / "bench/forbid-cma"), *command])
+
+
 def embedded_without_cma(command: list[str]) -> str:
-    return plain([str(BUILD / "bench/forbid-cma"), *NDV_RUN, "--", *command])
+    return without_cma([*NDV_RUN, "--", *command])
 
 
 @functools.cache
@@ -81,6 +94,11 @@ def load_driver(node: Node, driver: str) -> None:
         node.run("/run/guest/device", "down", loaded)
         node.run("/run/guest/device", "up", driver)
         loaded_driver[node] = driver
+
+
+def kernel_on_one_processor(command: list[str]) -> str:
+    load_driver(HERE, "ndv")
+    return on_one_processor(command)
 
 
 @dataclass(frozen=True)

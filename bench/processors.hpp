@@ -26,6 +26,14 @@ inline void take_processor(int which) {
   throw std::runtime_error("this needs two processors");
 }
 
+template <typename Action>
+double microseconds(Action action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  const auto end = std::chrono::steady_clock::now();
+  return std::chrono::duration<double, std::micro>(end - start).count();
+}
+
 // The median time of `rounds` calls, in microseconds.
 template <typename Action>
 double median_microseconds(size_t rounds, Action action) {

@@ -4,9 +4,10 @@
 from dataclasses import dataclass
 from typing import Callable
 
-from bench.measures import Measure, Perftest, Program, Quantity, StartUp, Ucx
-from bench.places import (BUILD, NDV_RUN, BetweenGuests, InGuest, Place, across_veth, embedded,
-                          embedded_across_veth, embedded_without_cma)
+from bench import places
+from bench.callgrind import Instructions
+from bench.measures import Measure, Perftest, PingPong, Program, Quantity, StartUp, Ucx
+from bench.places import BUILD, NDV_RUN, BetweenGuests, InGuest, Place, embedded
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -17,7 +18,8 @@ LATENCY, BANDWIDTH, RATE = Quantity.LATENCY, Quantity.BANDWIDTH, Quantity.RATE
 class Row:
     """The target bounds product / peer, or without a peer, the product's own figure.
 
-    The name starts with where the row runs: embedded, kernel (a guest) or wire (two guests).
+    The name starts with where the row runs: embedded, yama (the embedded device in a guest, with
+    everything unprivileged under one ndv run), kernel (a guest) or wire (two guests).
     """
 
     name: str
@@ -27,31 +29,63 @@ class Row:
     target: float
     peer_name: str = ""
     peer: Measure | None = None
+    is_steady: bool = False  # so that a few runs are enough
 
     @property
     def scene(self) -> str:
         return self.name.partition("-")[0]
+
+    @property
+    def by_handover(self) -> bool:
+        """Whether small messages pass through memory that two processors share."""
+        return self.scene in ("embedded", "yama") and self.quantity in (LATENCY, RATE)
 
 
 def program_of(name: str, quantity: Quantity) -> str:
     return f"ib_{name.partition('-')[0]}_{'lat' if quantity is LATENCY else 'bw'}"
 
 
-def against_ucx(name: str, quantity: Quantity, size: int, iterations: int, target: float) -> Row:
-    test = "tag_lat" if quantity is LATENCY else "tag_bw"
-    return Row(f"embedded-{name}", quantity, size,
-               Perftest(program_of(name, quantity), iterations, embedded), target,
-               f"UCX {test}", Ucx(test, iterations))
-
-
-def against_cma(name: str) -> Row:
-    return Row(f"embedded-{name}", LATENCY, 8,
-               Perftest(program_of(name, LATENCY), 50_000, embedded),
-               1.5, "process_vm_writev", Program((str(BUILD / "bench/machine"), "cma")))
-
-
 def own(program: str, *arguments: str) -> Program:
     return Program((*NDV_RUN, "--", str(BUILD / "bench" / program), *arguments))
+
+
+def limit(name: str) -> Program:
+    return Program((str(BUILD / "bench/machine"), name))
+
+
+def instructions(side: str) -> Row:
+    return Row(f"embedded-instructions-{side}", Quantity.INSTRUCTIONS, 8, Instructions(side), 400,
+               is_steady=True)
+
+
+def rate(name: str, product: Measure, target: float) -> Row:
+    return Row(f"embedded-{name}", RATE, 8, product, target, "UCX tag_bw", Ucx("tag_bw", 1_000_000))
+
+
+def bandwidths(with_cma: bool) -> list[Row]:
+    rows = []
+    for label, size, iterations in (("4k", 4 * KIB, 200_000), ("64k", 64 * KIB, 16_000),
+                                    ("1m", MIB, 1000)):
+        if with_cma:
+            prefix, place, target = "embedded", embedded, 1.2 if size > 4 * KIB else 1
+            peer_name, peer = "UCX tag_bw", Ucx("tag_bw", iterations)
+        else:
+            prefix, place, target = "embedded-no-cma", places.embedded_without_cma, 1
+            peer_name, peer = "UCX, posix", Ucx("tag_bw", iterations, "posix", places.without_cma)
+        rows += [Row(f"{prefix}-{operation}-bw-{label}", BANDWIDTH, size,
+                     Perftest(f"ib_{operation}_bw", iterations, place), target, peer_name, peer)
+                 for operation in ("send", "write", "read")]
+    return rows
+
+
+def against_cma(scene: str, iterations: int, place: Place) -> list[Row]:
+    return [Row(f"{scene}-{operation}-lat-8", LATENCY, 8,
+                Perftest(f"ib_{operation}_lat", iterations, place), 1.5,
+                "process_vm_writev", limit("cma")) for operation in ("write", "read")]
+
+
+def against_pipe(scene: str, product: PingPong) -> Row:
+    return Row(f"{scene}-one-core", Quantity.ROUND_TRIP, 8, product, 5, "a pipe", limit("pipe"))
 
 
 def against_one_qp(count: int) -> Row:
@@ -61,39 +95,45 @@ def against_one_qp(count: int) -> Row:
 
 def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations: int,
                 target: float) -> Row:
-    places: dict[str, Callable[[str], Place]] = {"kernel": InGuest, "wire": BetweenGuests}
-    ours, theirs = (Perftest(program_of(name, quantity), iterations, places[scene](driver))
+    kinds: dict[str, Callable[[str], Place]] = {"kernel": InGuest, "wire": BetweenGuests}
+    ours, theirs = (Perftest(program_of(name, quantity), iterations, kinds[scene](driver))
                     for driver in ("ndv", "rxe"))
     return Row(f"{scene}-{name}", quantity, size, ours, target, "rxe", theirs)
 
 
 ROWS = [
-    against_ucx("send-lat-8", LATENCY, 8, 100_000, 1.25),
-    against_ucx("send-rate-8", RATE, 8, 1_000_000, 1),
-    against_ucx("send-bw-64k", BANDWIDTH, 64 * KIB, 20_000, 1.2),
-    against_ucx("send-bw-1m", BANDWIDTH, MIB, 2000, 1.2),
-    against_ucx("write-bw-64k", BANDWIDTH, 64 * KIB, 20_000, 1.2),
-    against_ucx("write-bw-1m", BANDWIDTH, MIB, 2000, 1.2),
-    against_cma("write-lat-8"),
-    against_cma("read-lat-8"),
-    Row("embedded-no-cma-write-bw-1m", BANDWIDTH, MIB,
-        Perftest("ib_write_bw", 2000, embedded_without_cma),
-        0.6, "with it allowed", Perftest("ib_write_bw", 2000, embedded)),
+    instructions("sender"),
+    instructions("receiver"),
+    Row("embedded-send-lat-8", LATENCY, 8, Perftest("ib_send_lat", 100_000, embedded), 1.1,
+        "UCX tag_lat", Ucx("tag_lat", 100_000)),
+    rate("send-rate-8", Perftest("ib_send_bw", 1_000_000, embedded), 1),
+    rate("write-rate-8", own("rate", "write"), 1),
+    rate("read-rate-8", own("rate", "read"), 1),
+    rate("write-rate-8-asleep", Perftest("ib_write_bw", 1_000_000, embedded), 0.5),
+    *bandwidths(with_cma=True),
+    *bandwidths(with_cma=False),
+    *against_cma("embedded", 50_000, embedded),
+    against_pipe("embedded", PingPong(places.embedded_on_one_processor, gid_index=0)),
+    Row("embedded-lat-256-peers", LATENCY, 8, own("queues", "peers", "256"), 1.1,
+        "one peer", own("queues", "peers", "0")),
     Row("embedded-veth-write-bw-1m", BANDWIDTH, MIB,
-        Perftest("ib_write_bw", 500, embedded_across_veth),
-        0.4, "UCX over TCP", Ucx("tag_bw", 500, "tcp", across_veth)),
+        Perftest("ib_write_bw", 500, places.embedded_across_veth),
+        0.4, "UCX over TCP", Ucx("tag_bw", 500, "tcp", places.across_veth)),
     against_one_qp(1000),
     against_one_qp(10_000),
     Row("embedded-nd-lat-8", LATENCY, 8, own("nd_latency", "library"), 1.1,
         "raw verbs", own("nd_latency", "verbs")),
-    Row("embedded-idle-qp", Quantity.MEMORY, 0, own("queues", "memory", "10000"), 4),
-    Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1),
+    Row("embedded-idle-qp", Quantity.MEMORY, 0, own("queues", "memory", "10000"), 4,
+        is_steady=True),
+    Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1, is_steady=True),
     Row("embedded-start-up", Quantity.DURATION, 0, StartUp(), 10),
+    *against_cma("yama", 10_000, places.plain),
     against_rxe("kernel", "send-lat-8", LATENCY, 8, 2000, 0.33),
     against_rxe("kernel", "write-lat-8", LATENCY, 8, 2000, 0.33),
     against_rxe("kernel", "read-lat-8", LATENCY, 8, 2000, 0.33),
     against_rxe("kernel", "write-rate-8", RATE, 8, 10_000, 5),
     against_rxe("kernel", "write-bw-1m", BANDWIDTH, MIB, 25, 8),
+    against_pipe("kernel", PingPong(places.kernel_on_one_processor, gid_index=1)),
     against_rxe("wire", "write-bw-1m", BANDWIDTH, MIB, 10, 1.5),
     against_rxe("wire", "send-lat-8", LATENCY, 8, 500, 1),
 ]
