@@ -2,5 +2,5 @@
 
 add_library(ndv_fabric STATIC
   capture_file.cpp directory.cpp gid_table.cpp members_file.cpp membership.cpp roster.cpp shape.cpp
-  socket.cpp totals.cpp tree_writer.cpp)
+  run_root.cpp socket.cpp totals.cpp tree_writer.cpp)
 target_compile_definitions(ndv_fabric PRIVATE _FILE_OFFSET_BITS=64)

@@ -9,6 +9,8 @@
 #include "abi/commands.h"
 #include "embedded/sysfs/device_tree.hpp"
 #include "fabric/membership.hpp"
+#include "fabric/run_root.hpp"
+#include "tools/access_trial.hpp"
 #include "tools/installation.hpp"
 #include "tools/kernel_devices.hpp"
 
@@ -21,6 +23,7 @@ class Doctor {
 
   void check_libibverbs();
   void check_embedded_host(const std::string& fabric_path);
+  void check_direct_access(const std::string& fabric_path);
   void check_kernel_host();
 
  private:
@@ -65,6 +68,31 @@ void Doctor::check_embedded_host(const std::string& fabric_path) {
   } else if (!std::filesystem::exists("/sys/class/infiniband/ndv0")) {
     problem(
         "this is under ndv run, but LD_PRELOAD or the fabric has been lost. Start ndv run again.");
+  }
+}
+
+// Everything works without it, so its absence is no problem.
+void Doctor::check_direct_access(const std::string& fabric_path) {
+  AccessTrial trial;
+  try {
+    trial = try_direct_access(fabric_path);
+  } catch (const std::system_error& error) {
+    remark(fmt::format("direct access could not be tried: {}", error.what()));
+    return;
+  }
+  if (trial.outcome == AccessTrial::Outcome::kFatal) {
+    problem(fmt::format("direct access is fatal: {}. Set {}=1.", trial.reason,
+                        fabric::kNoPlacementVariable));
+  } else if (trial.outcome == AccessTrial::Outcome::kForbidden) {
+    remark(fmt::format(
+        "direct access is forbidden: {}. A lone write or read to a process that is not polling has "
+        "to wake a thread there, which takes tens of microseconds rather than one or two, and it "
+        "waits while that process is stopped. Bandwidth and sends are not affected.",
+        trial.reason));
+  } else if (read_attribute(kPtraceScopeFile) == "1") {
+    fine("direct access is allowed. Without privileges, Yama allows it only within one ndv run");
+  } else {
+    fine("direct access is allowed");
   }
 }
 
@@ -152,6 +180,7 @@ bool examine_machine(const std::string& fabric_path) {
   Doctor doctor;
   doctor.check_libibverbs();
   doctor.check_embedded_host(fabric_path);
+  doctor.check_direct_access(fabric_path);
   doctor.check_kernel_host();
   return doctor.is_content();
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "embedded/sysfs/device_tree.hpp"
+#include "fabric/run_root.hpp"
 #include "fabric/tree_writer.hpp"
 #include "tools/installation.hpp"
 
@@ -101,6 +102,7 @@ void enter_embedded_environment(const std::string& fabric_path, const fabric::Sh
   set_variable(fabric::kDirectoryVariable, fabric.path());
   sysfs::enter_tree(fabric, shape);
   shape.to_environment();
+  fabric::start_run(fabric.path());
   allow_address_sanitizer();
 }
 

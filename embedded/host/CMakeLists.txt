@@ -6,6 +6,7 @@ add_library(ndv_host STATIC
   mapping.cpp
   memory_watch.cpp
   progress.cpp
+  ptracer.cpp
   sleeper.cpp
   support.cpp
   timer_queue.cpp

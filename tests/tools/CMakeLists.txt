@@ -1,6 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
-foreach(subject status faults capture run)
+set(subjects status faults capture run)
+if(TARGET forbid-cma)
+  list(APPEND subjects doctor)
+endif()
+foreach(subject ${subjects})
   ndv_register_test(ndv-${subject} LABELS stock TIMEOUT 300
     COMMAND env PYTHONPATH=${PROJECT_SOURCE_DIR}
             /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${subject}.py)
@@ -8,3 +12,12 @@ endforeach()
 
 ndv_register_test(lint-layout LABELS stock
   COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/layout.py)
+
+if(NOT NDV_SANITIZE)
+  add_executable(tracee tracee.cpp)
+  target_link_libraries(tracee PRIVATE PkgConfig::IBVERBS)
+  target_compile_options(tracee PRIVATE -O0 -g1)
+  set_target_properties(tracee PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${NDV_TEST_DIR})
+  ndv_register_test(yama-linux-6.1 LABELS guest TIMEOUT 600 COMMAND
+    ${PROJECT_SOURCE_DIR}/scripts/guest --device none -- ${CMAKE_CURRENT_SOURCE_DIR}/yama.sh)
+endif()
