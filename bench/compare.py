@@ -56,11 +56,9 @@ def sample(rows: list[Row], runs: int, place: str) -> list[Samples]:
 
 
 def sample_in_guest(rows: list[Row], runs: int, kernel: str) -> list[Samples]:
-    options, launcher = {
-        "yama": (["--device", "none"], ["/run/guest/under-yama", "1", *places.NDV_RUN, "--"]),
-        "kernel": ([], []),
-        "wire": (["--partner", "ndv"], []),
-    }[rows[0].scene]
+    scene = rows[0].scene
+    options = {"yama": ["--device", "none"], "wire": ["--partner", "ndv"]}.get(scene, [])
+    launcher = ["/run/guest/under-yama", "1", *places.NDV_RUN, "--"] if scene == "yama" else []
     output = subprocess.check_output([
         str(ROOT / "scripts/guest"), "--kernel", kernel, "--no-slab-checks", *options,
         "--timeout", str(120 + 60 * runs * len(rows)), "--", *launcher,

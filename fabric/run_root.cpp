@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "fabric/run_root.hpp"
 
-#include <cinttypes>
-#include <cstdio>
+#include <charconv>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
@@ -24,23 +24,33 @@ struct ProcessRecord {
   std::string label() const { return std::to_string(pid) + ":" + std::to_string(start) + ":"; }
 };
 
+// Reads the number that follows the first `skipped` spaces.
+template <typename Number>
+bool read_field(std::string_view text, unsigned skipped, Number& number) {
+  for (; skipped > 0; --skipped) {
+    const size_t space = text.find(' ');
+    if (space == std::string_view::npos) {
+      return false;
+    }
+    text.remove_prefix(space + 1);
+  }
+  return std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc();
+}
+
 std::optional<ProcessRecord> read_process(const std::string& name) {
   const Descriptor file(::open(("/proc/" + name + "/stat").c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 1024> text{};
   if (!file || ::read(file.get(), text.data(), text.size() - 1) <= 0) {
     return std::nullopt;
   }
-  // The second field is the command's name, which may hold any character. The start is the 22nd.
-  const char* rest = std::strrchr(text.data(), ')');
+  // Field 2 is the command's name, which may hold any character. The others needed are 4 and 22.
+  const char* name_end = std::strrchr(text.data(), ')');
   ProcessRecord record;
-  if (rest == nullptr || std::sscanf(text.data(), "%d", &record.pid) != 1 ||
-      std::sscanf(rest,
-                  ") %*s %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
-                  "%" SCNu64,
-                  &record.parent, &record.start) != 2) {
-    return std::nullopt;
+  if (name_end != nullptr && read_field(text.data(), 0, record.pid) &&
+      read_field(name_end, 4 - 2, record.parent) && read_field(name_end, 22 - 2, record.start)) {
+    return record;
   }
-  return record;
+  return std::nullopt;
 }
 
 // A /proc that was mounted for another PID namespace has ids that mean nothing here.
