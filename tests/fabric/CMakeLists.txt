@@ -21,3 +21,14 @@ register_fabric_test(fabric "~[crowd]" LABELS threads)
 if(NOT NDV_SANITIZE)
   register_fabric_test(fabric-crowd "[crowd]")
 endif()
+
+# These know the embedded device only through the verbs.
+ndv_add_test(data-path-tests NO_REGISTER LIBS verbs_suite verbs_game ndv_device PkgConfig::SECCOMP
+  SOURCES fixture.cpp ../reliability/activity.cpp
+  paths.cpp)
+target_compile_definitions(data-path-tests PRIVATE NDV_COMMAND="$<TARGET_FILE:ndv>")
+
+set(data_path $<TARGET_FILE:data-path-tests>)
+ndv_register_test(data-path COMMAND $<TARGET_FILE:ndv> run -- ${data_path})
+ndv_register_test(data-path-wire COMMAND env PYTHONPATH=${PROJECT_SOURCE_DIR} /usr/bin/python3 -B
+  ${CMAKE_CURRENT_SOURCE_DIR}/on_wire.py $<TARGET_FILE:ndv> ${data_path} "[wire]")

@@ -5,10 +5,12 @@ add_library(verbs_fixture STATIC
   fixture/arena.cpp
   fixture/buffer.cpp
   fixture/device.cpp
+  fixture/dice.cpp
   fixture/endpoint.cpp
   fixture/host.cpp
   fixture/model.cpp
   fixture/peer.cpp
+  fixture/player.cpp
   fixture/request.cpp
   fixture/system.cpp)
 target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS Threads::Threads)
@@ -19,7 +21,11 @@ target_link_libraries(verbs_suite PUBLIC verbs_fixture ndv_catch)
 target_compile_definitions(verbs_suite PRIVATE CATCH_CONFIG_EXTERNAL_INTERFACES)
 target_compile_options(verbs_suite PRIVATE -O0 -g1)
 
-ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite SOURCES
+add_library(verbs_game STATIC game.cpp)
+target_link_libraries(verbs_game PUBLIC verbs_fixture ndv_catch)
+target_compile_options(verbs_game PRIVATE -O0 -g1)
+
+ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite verbs_game SOURCES
   atomics.cpp
   capacity.cpp
   completions.cpp
@@ -27,6 +33,7 @@ ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite SOURCES
   errors.cpp
   extended.cpp
   lifetime.cpp
+  path_mtus.cpp
   property.cpp
   queries.cpp
   regions.cpp

@@ -86,10 +86,14 @@ void report_failure(const std::string& message) {
   FAIL_CHECK(message);
 }
 
+void skip(const std::string& reason) {
+  tally.skip_reason = Catch::getResultCapture().getCurrentTestName() + ": " + reason;
+}
+
 bool skipped_on_rxe(const char* reason) {
   const bool skipped = device().is_rxe && getenv("NDV_TEST_NO_SKIPS") == nullptr;
   if (skipped) {
-    tally.skip_reason = Catch::getResultCapture().getCurrentTestName() + ": rxe " + reason;
+    skip(std::string{"rxe "} + reason);
   }
   return skipped;
 }

@@ -13,6 +13,8 @@
 
 namespace ndv::test {
 
+// Counts the running case as skipped. The case then returns.
+void skip(const std::string& reason);
 bool skipped_on_rxe(const char* reason);
 
 // For cases without traffic, or with traffic inside one context.
