@@ -25,7 +25,7 @@ endif()
 # These know the embedded device only through the verbs.
 ndv_add_test(data-path-tests NO_REGISTER LIBS verbs_suite verbs_game ndv_device PkgConfig::SECCOMP
   SOURCES fixture.cpp ../reliability/activity.cpp
-  paths.cpp)
+  acknowledgement.cpp completed.cpp held_write.cpp paths.cpp real_time.cpp revocation.cpp)
 target_compile_definitions(data-path-tests PRIVATE NDV_COMMAND="$<TARGET_FILE:ndv>")
 
 set(data_path $<TARGET_FILE:data-path-tests>)

@@ -87,7 +87,8 @@ TEST_CASE("the model holds with direct access", "[model]") {
   if (!may_reach_into(pair.one, pair.other)) {
     return skip("the kernel keeps these processes out of each other's memory");
   }
-  const Unaided unaided = play(pair.one, pair.other, {IBV_QPT_RC, GENERATE(false, true), Pace::lone});
+  const Unaided unaided =
+      play(pair.one, pair.other, {IBV_QPT_RC, GENERATE(false, true), Pace::lone});
   CHECK(unaided.writes > 0);
   CHECK(unaided.reads > 0);
 }

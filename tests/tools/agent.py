@@ -41,11 +41,11 @@ class End:
         return {"qp": self.qp.qp_num, "key": self.region.rkey, "address": self.region.buf,
                 "gid": self.context.query_gid(self.port, self.gid_index).gid}
 
-    def connect(self, peer, timeout):
+    def connect(self, peer, timeout, mtu=1024):
         self.peer = peer
         self.path = AHAttr(is_global=1, port_num=self.port, gr=GlobalRoute(
             dgid=GID(peer["gid"]), sgid_index=self.gid_index, hop_limit=64))
-        attr = QPAttr(port_num=self.port, path_mtu=enums.IBV_MTU_1024)
+        attr = QPAttr(port_num=self.port, path_mtu=getattr(enums, f"IBV_MTU_{mtu}"))
         attr.ah_attr, attr.dest_qp_num, attr.qkey = self.path, peer["qp"], QKEY
         attr.qp_access_flags = RIGHTS
         attr.timeout, attr.retry_cnt, attr.rnr_retry, attr.min_rnr_timer = timeout, 7, 7, 1

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """ndv status and ndv doctor on an embedded fabric, and the shapes that it can have."""
 
+import itertools
 import json
 import re
 import shutil
 import sys
 
 from tests.support.scene import BUILD, NDV, cases_in, expect, expect_equal, run_cases
-from tests.tools.agents import REGION_BYTES, Agent, connect, overrun, qp_in, transfer
+from tests.tools.agents import (PATIENT, REGION_BYTES, SUCCESS, Agent, connect, overrun, qp_in,
+                                transfer)
 
 
 def case_status_without_a_fabric(scene):
@@ -57,6 +59,21 @@ def case_status_explains_an_error(scene):
     counters = status["fabric"]["counters"]
     expect_equal((counters["requester_errors"], counters["responder_errors"]), (1, 1))
     expect(f"error: {words}\n" in scene.ndv("status"), "the reason in the text")
+
+
+def case_status_names_unequal_path_mtus(scene):
+    agents = Agent(scene), Agent(scene)
+    for verb, mtus in itertools.product(("send", "write", "read"), ((512, 2048), (2048, 512))):
+        requester, responder = (agent.end() for agent in agents)
+        requester.connect(responder.identity, PATIENT, mtus[0])
+        responder.connect(requester.identity, PATIENT, mtus[1])
+        responder.receive()
+        expect(requester.request(verb, 5000)["status"] != SUCCESS, f"the {verb} to fail")
+        # The side that is sent the data finds the fault.
+        words = qp_in(scene.status(), requester if verb == "read" else responder)["error"] or ""
+        expect("path MTU" in words and {"512", "2048"} <= set(re.findall(r"\d+", words)),
+               f"both path MTUs after a {verb}", words)
+        expect(f"error: {words}\n" in scene.ndv("status"), "the reason in the text")
 
 
 def case_status_of_a_stopped_process(scene):

@@ -54,7 +54,13 @@ ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite
 ndv_register_test(verbs-limits COMMAND ${run} ${suite} "[heavy]" LABELS stock TIMEOUT 300)
 
 set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
-ndv_register_test(verbs-linux-6.1 COMMAND ${guest} -- ${suite} "~[heavy]" LABELS guest TIMEOUT 900)
+set(in_guest ${suite} "~[heavy]")
+# The embedded device's real-time case needs a guest too, and shares this one to save a boot.
+if(TARGET data-path-tests)
+  set(in_guest sh -c [["$0" "~[heavy]" && "$1" run -- "$2" "[real-time]"]]
+    ${suite} $<TARGET_FILE:ndv> $<TARGET_FILE:data-path-tests>)
+endif()
+ndv_register_test(verbs-linux-6.1 COMMAND ${guest} -- ${in_guest} LABELS guest TIMEOUT 900)
 ndv_register_test(verbs-threads-linux-6.1 COMMAND ${guest} -- ${threads} LABELS long TIMEOUT 900)
 ndv_register_test(verbs-linux-6.12 COMMAND ${guest} --kernel 6.12 -- ${suite} "~[heavy]"
   LABELS long TIMEOUT 900)
