@@ -30,6 +30,9 @@ struct UnequalMtus : Pair {
 
   // Between the two MTUs, and whole packets of both, which a count of bytes alone would let pass.
   static constexpr uint32_t too_long[] = {smaller + 1, 2 * smaller, larger, 4 * larger, longest};
+
+  Buffer message = here.random(longest);
+  Buffer sink = there.blank(longest);
 };
 
 TEST_CASE_METHOD(UnequalMtus, "Sends and writes within the smaller path MTU arrive, all of them") {
@@ -37,36 +40,33 @@ TEST_CASE_METHOD(UnequalMtus, "Sends and writes within the smaller path MTU arri
   const ibv_wr_opcode opcode = each_pushing_opcode();
   for (const uint32_t length : {0U, 1U, smaller, smaller, smaller - 1}) {
     CAPTURE(opcode, length);
-    const Buffer message = here.random(smaller).first(length);
-    const Buffer sink = there.blank(smaller).first(length);
+    sink.erase();
     if (opcode != IBV_WR_RDMA_WRITE) {
       b.receive(sink);
     }
-    REQUIRE(a.perform(wr::any(opcode, message, sink)) == done());
+    REQUIRE(a.perform(wr::any(opcode, message.first(length), sink)) == done());
     REQUIRE((opcode == IBV_WR_RDMA_WRITE ? delivers(a, b) : b.received() == done()));
-    CHECK(same(message, sink));
+    CHECK((same(message.first(length), sink.first(length)) && sink.from(length).is_blank()));
   }
 }
 
 TEST_CASE_METHOD(UnequalMtus, "Atomics, and reads within the smaller path MTU, work") {
   connect_unequal(IBV_QPT_RC);
   const Buffer target = there.random(smaller);
-  const Buffer sink = here.blank(smaller);
+  const Buffer result = here.blank(smaller);
   for (const ibv_wr_opcode opcode : {IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_ATOMIC_CMP_AND_SWP}) {
     const uint64_t before = target.word();
-    REQUIRE(a.perform(wr::any(opcode, sink, target)) == done());
-    CHECK((sink.word() == before && target.word() != before));
-    REQUIRE(a.perform(wr::read(sink, target)) == done());
-    CHECK(same(sink, target));
+    REQUIRE(a.perform(wr::any(opcode, result, target)) == done());
+    CHECK((result.word() == before && target.word() != before));
+    REQUIRE(a.perform(wr::read(result, target)) == done());
+    CHECK(same(result, target));
   }
 }
 
 TEST_CASE_METHOD(UnequalMtus, "A send or write beyond the smaller path MTU is an invalid request") {
-  SKIP_ON_RXE("does not check the size of every packet");
+  SKIP_ON_RXE("checks the sizes of packets differently");
   connect_unequal(IBV_QPT_RC);
   const ibv_wr_opcode opcode = each_pushing_opcode();
-  const Buffer message = here.random(longest);
-  const Buffer sink = there.blank(longest);
   for (const uint32_t length : too_long) {
     for (const bool used : {false, true}) {
       CAPTURE(opcode, a.options.mtu, length, used);
@@ -84,11 +84,9 @@ TEST_CASE_METHOD(UnequalMtus, "A send or write beyond the smaller path MTU is an
 }
 
 TEST_CASE_METHOD(UnequalMtus, "UC drops a send or write beyond the smaller path MTU, and goes on") {
-  SKIP_ON_RXE("does not check the size of every packet");
+  SKIP_ON_RXE("checks the sizes of packets differently");
   connect_unequal(IBV_QPT_UC);
   const ibv_wr_opcode opcode = each_pushing_opcode();
-  const Buffer message = here.random(longest);
-  const Buffer sink = there.blank(longest);
   for (const uint32_t length : too_long) {
     CAPTURE(opcode, a.options.mtu, length);
     b.receive(sink);
@@ -101,10 +99,10 @@ TEST_CASE_METHOD(UnequalMtus, "UC drops a send or write beyond the smaller path 
 }
 
 TEST_CASE_METHOD(UnequalMtus, "A read beyond the smaller path MTU gets a bad response") {
-  SKIP_ON_RXE("does not check the size of every packet");
+  SKIP_ON_RXE("checks the sizes of packets differently");
   connect_unequal(IBV_QPT_RC);
   const Buffer target = there.random(longest);
-  const Buffer sink = here.blank(longest);
+  const Buffer result = here.blank(longest);
   for (const uint32_t length : too_long) {
     for (const bool used : {false, true}) {
       CAPTURE(a.options.mtu, length, used);
@@ -112,19 +110,19 @@ TEST_CASE_METHOD(UnequalMtus, "A read beyond the smaller path MTU gets a bad res
       a = Endpoint{here, a.options};
       b = Endpoint{there, b.options};
       start_afresh(used);
-      REQUIRE(a.perform(wr::read(sink.first(length), target)) == failed(IBV_WC_BAD_RESP_ERR));
-      REQUIRE((sink.is_blank() && b.state() == IBV_QPS_RTS));
+      REQUIRE(a.perform(wr::read(result.first(length), target)) == failed(IBV_WC_BAD_RESP_ERR));
+      REQUIRE((result.is_blank() && b.state() == IBV_QPS_RTS));
     }
   }
 }
 
 TEST_CASE_METHOD(UnequalMtus, "Datagrams know only the port's MTU") {
   connect_unequal(IBV_QPT_UD);
-  const Buffer message = here.random(larger);
-  const Buffer sink = b.expect(larger);
-  REQUIRE(a.perform(wr::send(message)) == done());
+  const Buffer datagram = here.random(larger);
+  const Buffer arrived = b.expect(larger);
+  REQUIRE(a.perform(wr::send(datagram)) == done());
   REQUIRE(b.received() == done());
-  CHECK(same(message, sink));
+  CHECK(same(datagram, arrived));
 }
 
 }  // namespace
