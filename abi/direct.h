@@ -9,10 +9,14 @@
 #include <linux/types.h>
 
 struct ndv_direct_calls {
+	/* What a QP's doorbell is rung with. It stays harmless for as long as the context lives. */
+	__u64 (*find_queue)(__u64 context, __u32 qpn);
 	/* In place of NDV_METHOD_DOORBELL_RING. */
-	void (*doorbell)(__u64 context, __u32 qpn);
-	/* A poll found its CQ empty: do the work that waits. The provider then looks again. */
-	void (*progress)(__u64 context);
+	void (*doorbell)(__u64 queue);
+	/* A CQ is likely to be empty: do the work that waits. Returns 0 if there was none. */
+	__u32 (*progress)(__u64 context);
+	/* Polls have found nothing for a while, and the caller is about to yield its processor. */
+	void (*waiting)(__u64 context);
 	/* A CQ was armed, so the caller is about to stop polling. */
 	void (*armed)(__u64 context);
 };

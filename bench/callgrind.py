@@ -26,13 +26,14 @@ def instructions_outside(program: Path, dump: str) -> int:
 @dataclass(frozen=True)
 class Instructions:
     side: str
+    pattern: str
 
     def run(self, quantity: Quantity, size: int) -> float:
         with tempfile.TemporaryDirectory() as folder:
             messages = figure_of(
                 *NDV_RUN, "--", "valgrind", "--quiet", "--tool=callgrind", "--instr-atstart=no",
                 "--fair-sched=yes", "--compress-strings=no", "--compress-pos=no",
-                f"--callgrind-out-file={folder}/%p", str(STEPS))
+                f"--callgrind-out-file={folder}/%p", str(STEPS), self.pattern)
             dumps = [file.read_text() for file in Path(folder).iterdir()]
         (dump,) = (dump for dump in dumps if f"Client Request: {self.side}\n" in dump)
         return instructions_outside(STEPS, dump) / messages

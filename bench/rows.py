@@ -26,7 +26,7 @@ class Row:
     quantity: Quantity
     size: int
     product: Measure
-    target: float
+    target: float | None
     peer_name: str = ""
     peer: Measure | None = None
     is_steady: bool = False  # so that a few runs are enough
@@ -53,9 +53,9 @@ def limit(name: str) -> Program:
     return Program((str(BUILD / "bench/machine"), name))
 
 
-def instructions(side: str) -> Row:
-    return Row(f"embedded-instructions-{side}", Quantity.INSTRUCTIONS, 8, Instructions(side), 400,
-               is_steady=True)
+def instructions(side: str, pattern: str, target: float | None) -> Row:
+    name = f"embedded-instructions-{side}" + ("" if pattern == "stream" else f"-{pattern}")
+    return Row(name, Quantity.INSTRUCTIONS, 8, Instructions(side, pattern), target, is_steady=True)
 
 
 def rate(name: str, product: Measure, target: float) -> Row:
@@ -102,8 +102,8 @@ def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations
 
 
 ROWS = [
-    instructions("sender"),
-    instructions("receiver"),
+    *(instructions(side, "stream", 400) for side in ("sender", "receiver")),
+    *(instructions(side, "lone", None) for side in ("sender", "receiver")),
     Row("embedded-send-lat-8", LATENCY, 8, Perftest("ib_send_lat", 100_000, embedded), 1.1,
         "UCX tag_lat", Ucx("tag_lat", 100_000)),
     rate("send-rate-8", Perftest("ib_send_bw", 1_000_000, embedded), 1),

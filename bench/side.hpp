@@ -4,6 +4,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
+
 #include "bench/processes.hpp"
 
 namespace ndv::bench {
@@ -11,6 +13,8 @@ namespace ndv::bench {
 // Requests go to the QP that was connected last. The process's end frees all of it.
 class Side {
  public:
+  static constexpr unsigned kMostPolled = 16;  // as perftest asks for
+
   explicit Side(uint32_t depth = 16) : depth_(depth) {
     ibv_device** devices = need(ibv_get_device_list(nullptr), "ibv_get_device_list");
     ibv_context* context =
@@ -70,15 +74,18 @@ class Side {
     need(ibv_post_send(qp_, &request, &refused) == 0, "ibv_post_send");
   }
 
-  // Returns whether there was a completion, which is then in `last_`.
-  bool poll() {
-    const int count = ibv_poll_cq(cq_, 1, &last_);
-    need(count == 0 || (count == 1 && last_.status == IBV_WC_SUCCESS), "a request");
-    return count == 1;
+  // Returns how many completions there were, up to `most`.
+  unsigned poll(unsigned most = 1) {
+    const int count = ibv_poll_cq(cq_, static_cast<int>(most), polled_.data());
+    need(count >= 0, "ibv_poll_cq");
+    for (int i = 0; i < count; ++i) {
+      need(polled_[i].status == IBV_WC_SUCCESS, "a request");
+    }
+    return count;
   }
 
   void await_receive() {
-    while (!poll() || last_.opcode != IBV_WC_RECV) {
+    while (poll() == 0 || polled_[0].opcode != IBV_WC_RECV) {
     }
   }
 
@@ -113,7 +120,7 @@ class Side {
   ibv_qp* qp_ = nullptr;
   ibv_gid gid_{};
   Card peer_{};
-  ibv_wc last_{};
+  std::array<ibv_wc, kMostPolled> polled_{};
 };
 
 }  // namespace ndv::bench

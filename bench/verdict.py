@@ -75,20 +75,27 @@ def describe(regime: str, samples: Samples) -> str:
     return f"{regime}, {handover:.0f} ns: {samples.figure:.2f}x ({counts})"
 
 
+def verdict(row: Row, figure: float, judged: list[str], regimes: int) -> str:
+    if row.target is None:
+        return ""
+    more_is_better = row.quantity.more_is_better
+    reached = figure >= row.target if more_is_better else figure <= row.target
+    if regimes and not judged:
+        word = "not judged"
+    elif reached and len(judged) < regimes:
+        word = f"met where {judged[0]}"
+    else:
+        word = "met" if reached else "MISSED"
+    return f"{'>=' if more_is_better else '<='} {row.target:g}{'x' if row.peer else ''} {word}"
+
+
 def table_line(row: Row, samples: Samples) -> list[str]:
     more_is_better = row.quantity.more_is_better
     regimes = {name: samples.within(name) for name in ("fast", "slow") if row.by_handover}
     judged = {name: part for name, part in regimes.items() if part.is_enough}
     if judged:
         samples = (min if more_is_better else max)(judged.values(), key=lambda part: part.figure)
-    reached = samples.figure >= row.target if more_is_better else samples.figure <= row.target
-    if regimes and not judged:
-        verdict = "not judged"
-    elif reached and len(judged) < len(regimes):
-        verdict = f"met where {next(iter(judged))}"
-    else:
-        verdict = "met" if reached else "MISSED"
     return [row.name, samples.place, row.quantity.value, spread(samples.product), row.peer_name,
             spread(samples.peer), f"{samples.figure:.2f}x" if row.peer else "",
-            f"{'>=' if more_is_better else '<='} {row.target:g}{'x' if row.peer else ''} {verdict}",
+            verdict(row, samples.figure, list(judged), len(regimes)),
             "; ".join(describe(name, part) for name, part in regimes.items())]

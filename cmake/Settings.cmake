@@ -26,9 +26,11 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ndverbs)
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra)
+# For the way of a small message. Gathering its few fields into vectors only adds instructions.
+set(NDV_DATA_PATH_OPTIONS -fno-tree-slp-vectorize)
 # Without this, a prefetch for writing is compiled as one for reading. Older processors ignore it.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  set(NDV_PREFETCH_OPTION -mprfchw)
+  list(APPEND NDV_DATA_PATH_OPTIONS -mprfchw)
 endif()
 if(NDV_WERROR)
   add_compile_options(-Werror)

@@ -89,6 +89,12 @@ void ndv_context_revoke(struct ndv_context *context);
 
 /* Works on the QP for one budget. EINVAL if it is not this context's. */
 int ndv_doorbell(struct ndv_context *context, u32 qpn);
+/*
+ * The same in two steps, for a caller in the device's own trust domain. A queue lasts as long as
+ * the device, and serves whichever QP has its number.
+ */
+u64 ndv_find_queue(struct ndv_device *device, u32 qpn);
+void ndv_queue_doorbell(u64 queue);
 /* The doorbell for a caller that cannot wait, even with interrupts off: it uses the worker. */
 void ndv_doorbell_deferred(struct ndv_qp *qp);
 /* One turn of a worker. A QP that is gone is ignored. */

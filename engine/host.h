@@ -5,14 +5,15 @@
  * Primitives come from the host's own "ndv_host.h", so that they can be inline:
  *
  *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, snprintf, memcpy and its kin
- *   ndv_likely, ndv_unlikely, ndv_to_be16/32/64, ndv_from_be16/32/64
+ *   ndv_likely, ndv_unlikely, ndv_always_inline, ndv_to_be16/32/64, ndv_from_be16/32/64
  *   ndv_hot    a function that has all its callees inlined, but for those that are ndv_hot,
  *     ndv_apart (not on the way of a small message) or ndv_cold (rare)
  *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
  *   ndv_exchange, ndv_compare_exchange, ndv_fetch_add64   likewise; fully ordered; the old value
  *   ndv_compiler_barrier, ndv_full_barrier
  *   ndv_atomic_t: _read (acquire), _add (fully ordered; returns the new value), _compare_exchange
- *   ndv_lock_t       the data path's lock; keeps out softirqs; ndv_must_hold annotates it
+ *   ndv_lock_t       the data path's lock; keeps out softirqs; ndv_must_hold and ndv_releases
+ *                    annotate it
  *   ndv_leaf_lock_t  held briefly and innermost; may be taken with interrupts off
  *   ndv_mutex_t      may sleep
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
@@ -100,7 +101,8 @@ struct ndv_qp_view {
 enum ndv_sequence_flag {
 	NDV_SEQUENCE_FRESH = 1 << 0, /* the first request will raise an event */
 	NDV_SEQUENCE_IN_MESSAGE = 1 << 1,
-	NDV_SEQUENCE_NAK_SENT = 1 << 2, /* what lies beyond the expected PSN is dropped in silence */
+	NDV_SEQUENCE_NAK_SENT =
+		1 << 2, /* what lies beyond the expected PSN is dropped in silence */
 };
 
 struct ndv_sequence {

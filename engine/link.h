@@ -67,11 +67,11 @@ struct ndv_frame_header {
 	u32 src_qpn; /* a wire carries it in datagrams only */
 	u32 psn;
 	u32 length; /* of the payload; for a read, how much it asks for */
-	u32 total;  /* first frame of a write, and a read: from here to the message's end */
+	u32 total;  /* first frame of a write: from here to the message's end */
 	/* IMM: immediate data. INVALIDATE: the key. Responses: the message sequence number. */
 	u32 imm;
 	union {
-		u32 key;     /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
+		u32 key; /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
 		u8 syndrome; /* responses */
 	};
 	u64 address; /* first frame of a write, read, atomic */
@@ -146,6 +146,9 @@ struct ndv_link_ops {
 	/* A response is overdue: does a request of the QP, or a response to it, still wait? */
 	bool (*in_transit)(struct ndv_link *link, u32 qpn, u32 dest_qpn);
 };
+
+/* A wire asks for a long read in parts of this size, and one that fails does so between two. */
+#define NDV_READ_PART (64U * 1024)
 
 struct ndv_link {
 	const struct ndv_link_ops *ops;

@@ -26,6 +26,7 @@
 #else
 #define ndv_hot noinline __attribute__((__flatten__))
 #endif
+#define ndv_always_inline __always_inline
 #define ndv_apart noinline
 #define ndv_cold noinline __cold
 
@@ -60,6 +61,7 @@ typedef spinlock_t ndv_lock_t;
 #define ndv_lock(lock) spin_lock_bh(lock)
 #define ndv_unlock(lock) spin_unlock_bh(lock)
 #define ndv_must_hold(lock) __must_hold(lock)
+#define ndv_releases(lock) __releases(lock)
 
 typedef struct {
 	spinlock_t spinlock;

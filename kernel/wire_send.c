@@ -13,7 +13,6 @@
 
 /* What one connection may have under way: well within the queues of a netdev. */
 #define WINDOW_PACKETS 128
-#define MAX_READ SZ_64K
 /* Of the packets that no window bounds, this much may wait for the netdevs of a namespace. */
 #define MAX_QUEUED SZ_1M
 
@@ -180,7 +179,7 @@ static const struct ndv_link_ops wire_ops = { .send = send_frame, .flush = end_b
 
 const struct ndv_link ndv_ib_wire_link = {
 	.ops = &wire_ops,
-	.max_read = MAX_READ,
+	.max_read = NDV_READ_PART,
 	.window = WINDOW_PACKETS,
 	.lossy = true,
 };

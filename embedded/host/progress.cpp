@@ -42,11 +42,12 @@ void Progress::add_block(u32 block) {
   timers_.add_block(block);
 }
 
-unsigned Progress::poll_the_rest() {
+unsigned Progress::poll_everything() {
   if (wire_ != nullptr) {
     wire_->poll();
   }
-  return run_due();
+  const unsigned work = fabric_->poll();
+  return work + run_due();
 }
 
 // After the frames, so that a response that has come is seen before its timeout.
@@ -92,7 +93,9 @@ void Progress::schedule(u32 qpn) {
 void Progress::wake_if_asleep() {
   // Pairs with ask_for_wakes(): the helper sees the work, or this sees its wish.
   ndv_full_barrier();
-  if (wants_wake_ && wants_wake_.exchange(false)) {
+  // The helper looks for work before it sleeps. Waking itself would keep it spinning, perhaps on
+  // the processor of the thread that holds that work.
+  if (wants_wake_ && std::this_thread::get_id() != helper_id_ && wants_wake_.exchange(false)) {
     sleeper_.wake();
   }
 }
@@ -116,6 +119,7 @@ void Progress::ask_for_wakes() {
 }
 
 void Progress::run_helper() {
+  helper_id_ = std::this_thread::get_id();
   const auto on_ready = [this](int fd) {
     if (fd == timers_.alarm()) {
       timers_.expire(work_);
@@ -207,7 +211,8 @@ bool Progress::linger() {
   fabric_->set_attention(kListening);
   const u64 start = now();
   u64 time = start;
-  for (worked_at_ = start; time - worked_at_ < kLingerNanoseconds && time - start < kTickNanoseconds &&
+  for (worked_at_ = start; time - worked_at_ < kLingerNanoseconds &&
+                           time - start < kTickNanoseconds &&
                            credit_.load(std::memory_order_relaxed) == credit_at_last_look_;) {
     unsigned work_done = 0;
     for (unsigned poll = 0; poll < kPollsPerLook && work_done < kPollsPerLook; ++poll) {

@@ -27,17 +27,12 @@ class Progress {
 
   // From the application's threads.
 
-  // Returns whether there was any work.
-  bool poll() {
-    unsigned work = fabric_->poll();
-    if (ndv_unlikely(wire_ != nullptr || work_.has_due())) {
-      work += poll_the_rest();
-    }
-    // Threads may lose each other's counts, and soon stop sharing this line: little more matters.
-    if (const u32 credit = credit_.load(std::memory_order_relaxed); credit < kFullCredit) {
-      credit_.store(credit + 1 + kCreditForWork * work, std::memory_order_relaxed);
-    }
-    return work != 0;
+  // Returns how much work there was. `fabric` is that of start(), as its own type, so that a poll
+  // makes no virtual call.
+  template <typename Link>
+  unsigned poll(Link& fabric) {
+    count_poll();
+    return ndv_unlikely(wire_ != nullptr || work_.has_due()) ? poll_everything() : fabric.poll();
   }
   void armed();
   // Takes one turn of what has come, unless another thread is at it.
@@ -57,11 +52,16 @@ class Progress {
  private:
   // What the application has to earn by polling: within a tick, to go on counting as a poller; and
   // altogether, to count as one again after it has armed a CQ or left frames waiting.
-  static constexpr u32 kCreditForWork = 16;
-  static constexpr u32 kLeastCredit = 16;
-  static constexpr u32 kFullCredit = 8192;
+  static constexpr u32 kLeastCredit = 8;
+  static constexpr u32 kFullCredit = 4096;
 
-  unsigned poll_the_rest();
+  // Threads may lose each other's counts, and soon stop sharing this line.
+  void count_poll() {
+    if (const u32 polls = credit_.load(std::memory_order_relaxed); polls < kFullCredit) {
+      credit_.store(polls + 1, std::memory_order_relaxed);
+    }
+  }
+  unsigned poll_everything();
   unsigned run_due();
   unsigned work() { return fabric_->serve() + run_due(); }
   bool has_work() { return fabric_->has_work() || work_.has_due(); }
@@ -99,6 +99,7 @@ class Progress {
   } last_stall_;
 
   std::atomic<bool> stopping_ = false;
+  std::atomic<std::thread::id> helper_id_;
   std::thread helper_;
 };
 

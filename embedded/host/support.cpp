@@ -86,9 +86,10 @@ ndv_cold void debug(const char* reason, u32 qpn) {
   // Nor through dprintf(), which takes its buffer from the heap.
   std::array<char, 512> line;
   const int length =
-      qpn != 0 ? std::snprintf(line.data(), line.size(), "ndverbs[%d]: QP %#x: %.400s\n", ::getpid(),
-                               qpn, reason)
-               : std::snprintf(line.data(), line.size(), "ndverbs[%d]: %.400s\n", ::getpid(), reason);
+      qpn != 0
+          ? std::snprintf(line.data(), line.size(), "ndverbs[%d]: QP %#x: %.400s\n", ::getpid(),
+                          qpn, reason)
+          : std::snprintf(line.data(), line.size(), "ndverbs[%d]: %.400s\n", ::getpid(), reason);
   std::ignore = ::write(STDERR_FILENO, line.data(), length);
 }
 

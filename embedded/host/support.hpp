@@ -31,7 +31,7 @@ inline u32 block_of(u32 qpn) {
 class Lock {
  public:
   void lock() { ndv_lock(&lock_); }
-  bool try_lock() { return ndv_compare_exchange(&lock_.word, 0, 1) == 0; }
+  bool try_lock() { return ndv_try_lock(&lock_); }
   void unlock() { ndv_unlock(&lock_); }
 
  private:

@@ -16,13 +16,14 @@ void TimerQueue::add_block(u32 block) {
   auto deadlines = QpnMap<u64>::make_block();
   const std::lock_guard guard(lock_);
   deadlines_.add_block(block, std::move(deadlines));
+  earliest_[deadlines_.blocks().size() - 1].fill(kNever);
 }
 
 // An alarm that is too early is left as it is, so putting a deadline off makes no system call.
 void TimerQueue::set(u32 qpn, u64 deadline) {
   const std::lock_guard guard(lock_);
   *deadlines_.find(qpn) = deadline;
-  u64& earliest = earliest_[deadlines_.place_of(qpn)];
+  u64& earliest = earliest_[deadlines_.place_of(qpn)][qpn % NDV_QPN_BLOCK / kGroup];
   earliest = std::min(earliest, deadline);
   if (deadline < alarm_time_) {
     set_alarm(deadline);
@@ -34,20 +35,30 @@ void TimerQueue::expire(WorkQueue& work) {
   const u64 time = now();
   u64 next = kNever;
   for (const auto& block : deadlines_.blocks()) {
-    u64& earliest = earliest_[deadlines_.place_of(block->first)];
-    if (earliest <= time) {
-      earliest = kNever;
-      for (u32 i = 0; i < NDV_QPN_BLOCK; ++i) {
-        if (u64& deadline = block->values[i]; deadline > time) {
-          earliest = std::min(earliest, deadline);
-        } else if (std::exchange(deadline, 0) != 0) {
-          work.add_due(block->first + i);
-        }
+    u32 first = 0;
+    for (u64& earliest : earliest_[deadlines_.place_of(block->first)]) {
+      if (earliest <= time) {
+        earliest = expire_group(std::span(block->values).subspan(first, kGroup),
+                                block->first + first, time, work);
       }
+      next = std::min(next, earliest);
+      first += kGroup;
     }
-    next = std::min(next, earliest);
   }
   set_alarm(next);
+}
+
+// Returns the earliest deadline that is left.
+u64 TimerQueue::expire_group(std::span<u64> deadlines, u32 first, u64 time, WorkQueue& work) {
+  u64 earliest = kNever;
+  for (u32 i = 0; i < deadlines.size(); ++i) {
+    if (deadlines[i] > time) {
+      earliest = std::min(earliest, deadlines[i]);
+    } else if (std::exchange(deadlines[i], 0) != 0) {
+      work.add_due(first + i);
+    }
+  }
+  return earliest;
 }
 
 // Setting the timer also makes it unreadable again. A time of zero turns it off.

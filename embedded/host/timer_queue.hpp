@@ -19,14 +19,16 @@ class TimerQueue {
   void expire(WorkQueue& work);
 
  private:
+  static constexpr u32 kGroup = 64;  // consecutive QPs
   static constexpr u64 kNever = UINT64_MAX;
 
+  static u64 expire_group(std::span<u64> deadlines, u32 first, u64 time, WorkQueue& work);
   void set_alarm(u64 time);
 
   Lock lock_;
   QpnMap<u64> deadlines_;  // 0 for none
-  // No deadline of the block is earlier, so an alarm looks only through the blocks that it is for.
-  std::array<u64, kMaxOwnBlocks> earliest_{};
+  // No deadline of the group is earlier, so an alarm looks only through the groups that it is for.
+  std::array<std::array<u64, NDV_QPN_BLOCK / kGroup>, kMaxOwnBlocks> earliest_;
   fabric::Descriptor alarm_;
   u64 alarm_time_ = kNever;
 };

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The device of one process: an engine, its links, and what keeps them moving. It serves all the
-// devices and ports of the process's shape.
+// The data path of a process's device: an engine, its links, and what keeps them moving.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 
-#include "embedded/udp/mad_port.hpp"
+#include "abi/direct.h"
+#include "embedded/host/capture.hpp"
+#include "embedded/host/faults.hpp"
+#include "embedded/shm/fabric_link.hpp"
+#include "embedded/udp/wire.hpp"
 #include "engine/engine.h"
 #include "engine/link.h"
 #include "fabric/membership.hpp"
@@ -31,12 +35,6 @@ struct DataPathServices {
 
 class DataPath {
  public:
-  // What a provider's direct calls name. It must stay in place for as long as its context.
-  struct Caller {
-    DataPath* device;
-    ndv_context* context;
-  };
-
   // Joins the fabric and starts the helper thread. Throws std::system_error.
   DataPath(const fabric::Directory& directory, const fabric::Shape& shape,
            DataPathServices services);
@@ -45,36 +43,64 @@ class DataPath {
   DataPath(const DataPath&) = delete;
   DataPath& operator=(const DataPath&) = delete;
 
-  ndv_device* engine() const;
-  const fabric::Membership& membership() const;
+  ndv_device* engine() const { return engine_.get(); }
+  const fabric::Membership& membership() const { return membership_; }
   // Null without a netdev.
-  udp::MadPort* mad_port() const;
+  udp::MadPort* mad_port() const { return wire_.get(); }
 
   void set_conditions(const fabric::Conditions& conditions);
   // Handles the frames that other processes have sent so far.
-  void catch_up() const;
+  void catch_up() { progress_.catch_up(); }
   // Makes the link to QP `qpn` ahead of the first post.
   void prepare_path(const ndv_path& path, u32 qpn) noexcept;
   // Takes the acknowledgements that have come.
-  void collect() noexcept;
+  void collect() noexcept { progress_.collect(); }
   // Adds a management datagram to the capture, if there is one.
   void capture_mad(const ndv_path& path, udp::Mad mad) const;
 
   // Fills direct_calls and direct_context.
-  static void offer_direct_calls(const Caller& caller, ndv_context_response& response);
+  void offer_direct_calls(ndv_context_response& response);
 
   // ndv_doorbell(), for the doorbell command.
-  int doorbell(ndv_context* context, u32 qpn);
+  int doorbell(ndv_context* context, u32 qpn) const {
+    return ndv_unlikely(abandoned_) ? -EIO : ndv_doorbell(context, qpn);
+  }
 
   // The three fork handlers. The child inherits no shared mapping. Direct calls do nothing there,
   // and the object must be neither used nor destroyed. The child may make a new one.
-  void before_fork();
-  void after_fork_in_parent();
-  void abandon_in_child();
+  void before_fork() { link_.peers().lock(); }
+  void after_fork_in_parent() { link_.peers().unlock(); }
+  void abandon_in_child() { abandoned_ = true; }
 
  private:
-  class Host;
-  std::unique_ptr<Host> host_;
+  static DataPath& of(void* host) { return *static_cast<DataPath*>(host); }
+  static ndv_host_ops make_ops(const DataPathServices& services);
+  static const ndv_export_ops kExportOps;
+  static const ndv_direct_calls kDirectCalls;
+  static const ndv_tap kTap;
+
+  u32 claim_qpns();
+  void join(const u8* mgid);
+  void leave(const u8* mgid);
+  bool has_port(std::optional<fabric::PortId> port) const { return port && shape_.has(*port); }
+  bool is_local(const fabric::Gid& gid) const {
+    return has_port(fabric::PortId::with_gid(gid)) || services_.is_local_address(gid);
+  }
+  ndv_link* route(const ndv_path& path, u32 qpn);
+  void observe(const ndv_frame& frame, u32 mtu, bool arriving);
+
+  bool abandoned_ = false;
+  host::Progress progress_;
+  const fabric::Shape shape_;
+  const DataPathServices services_;
+  const ndv_host_ops ops_;
+  const std::optional<host::Capture> capture_;
+  host::Faults faults_;
+  fabric::Membership membership_;
+  shm::ExportTable exports_{capture_ ? capture_->id() : 0};
+  shm::FabricLink link_{membership_, exports_, progress_};
+  std::unique_ptr<ndv_device, void (*)(ndv_device*)> engine_{nullptr, ndv_device_destroy};
+  std::unique_ptr<udp::Wire> wire_;
 };
 
 }  // namespace ndv

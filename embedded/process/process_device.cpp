@@ -26,20 +26,6 @@ struct SharedDevice {
   pid_t process = 0;
 } shared_device;
 
-// The provider's direct calls name `caller`, so it lives exactly as long as the context.
-struct OpenContext {
-  explicit OpenContext(DataPath& data_path) : caller{&data_path, nullptr} {}
-  ~OpenContext() {
-    if (caller.context != nullptr) {
-      ndv_context_destroy(caller.context);
-    }
-  }
-  OpenContext(const OpenContext&) = delete;
-  OpenContext& operator=(const OpenContext&) = delete;
-
-  DataPath::Caller caller;
-};
-
 }  // namespace
 
 uverbs::DeviceShare ProcessDevice::share() {
@@ -147,11 +133,11 @@ DataPathServices ProcessDevice::services() {
 std::shared_ptr<ndv_context> ProcessDevice::create_context(IoPages& pages,
                                                            const ndv_context_request& request,
                                                            ndv_context_response& response) {
-  const auto open = std::make_shared<OpenContext>(data_path_);
-  uverbs::require_success(ndv_context_create(data_path_.engine(), &pages, false, &request,
-                                             &response, &open->caller.context));
-  DataPath::offer_direct_calls(open->caller, response);
-  return {open, open->caller.context};
+  ndv_context* context = nullptr;
+  uverbs::require_success(
+      ndv_context_create(data_path_.engine(), &pages, false, &request, &response, &context));
+  data_path_.offer_direct_calls(response);
+  return {context, ndv_context_destroy};
 }
 
 u64 ProcessDevice::counter(ndv_counter which) const {

@@ -83,7 +83,8 @@ DirectAccess::Result DirectAccess::carry_out(const ndv_frame& frame) {
                                std::ranges::transform(spans, &ranges[1], vector_of).out);
   const u32 phase = ++accesses_ % kAccessesPerSample;
   const u64 start = phase == 0 ? host::now() : 0;
-  if (!(frame.header.op == NDV_FRAME_READ ? read(frame.header, local) : write(frame.header, local))) {
+  if (!(frame.header.op == NDV_FRAME_READ ? read(frame.header, local)
+                                          : write(frame.header, local))) {
     return Result::kDeclined;
   }
   if (phase == kAccessesPerSample - 1) {
@@ -107,7 +108,8 @@ bool DirectAccess::read(const ndv_frame_header& request, std::span<iovec> local)
   if (!permit) {
     return false;
   }
-  local = split_tail(local, reinterpret_cast<uintptr_t>(local.back().iov_base) + local.back().iov_len);
+  local =
+      split_tail(local, reinterpret_cast<uintptr_t>(local.back().iov_base) + local.back().iov_len);
   std::array remote{iovec{}, vector_at(permit->address(), request.length)};
   return move(::process_vm_readv, local, remote, request.length) && permit->still_holds() &&
          permit->settle(request);
@@ -156,7 +158,8 @@ bool DirectAccess::write_permitted(u64 address, std::span<iovec> local, u32 leng
 // The first of either list is free for the guard. The kernel takes the ranges in order and stops at
 // one that is not mapped, so the guard fails the call if the process id now means another program.
 template <typename Call>
-bool DirectAccess::move(Call call, std::span<iovec> local, std::array<iovec, 2>& remote, u32 length) {
+bool DirectAccess::move(Call call, std::span<iovec> local, std::array<iovec, 2>& remote,
+                        u32 length) {
   u8 guard_byte = 0;
   local.front() = {&guard_byte, 1};
   remote.front() = vector_at(exports_->guard, 1);

@@ -15,9 +15,6 @@
 
 namespace ndv::shm {
 
-// Set to keep a process from ever calling process_vm_writev or process_vm_readv.
-inline constexpr const char* kNoPlacementVariable = "NDV_NO_PLACEMENT";
-
 constexpr u64 claim_of(u32 qpn, u32 key) {
   return u64{qpn} << 32 | key;
 }

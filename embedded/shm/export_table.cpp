@@ -43,7 +43,8 @@ void* random_address() {
 }  // namespace
 
 std::optional<Permit> Permit::find(ExportLayout& exports, const ndv_frame_header& request) {
-  const u32 needed = request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
+  const u32 needed =
+      request.op == NDV_FRAME_READ ? NDV_ACCESS_REMOTE_READ : NDV_ACCESS_REMOTE_WRITE;
   Permit permit;
   permit.qp_ = entry_of(exports, request.dest_qpn);
   if (permit.qp_ == nullptr || ndv_load(&exports.is_tapped) != 0) {

@@ -88,25 +88,10 @@ bool FabricLink::forward(const ndv_frame& frame) {
   return finding.link != nullptr;
 }
 
-template <typename Visit>
-void FabricLink::for_each_watched(Visit visit) const {
-  const std::atomic<PeerLink*>* entry = watched_.data();
-  while (PeerLink* link = (entry++)->load(std::memory_order_acquire)) {
-    visit(*link);
-  }
-}
-
-ndv_hot unsigned FabricLink::poll() {
+ndv_hot unsigned FabricLink::poll_all() {
   unsigned work = 0;
-  for_each_watched([&](PeerLink& link) {
-    if (link.seems_to_have_work()) {
-      work += link.serve();
-    }
-  });
-  if (ndv_unlikely(home_.exports.doorbell_bitmap.is_rung())) {
-    work += serve_doorbell();
-  }
-  return work;
+  for_each_watched([&](PeerLink& link) { work += link.poll(); });
+  return work + (home_.exports.doorbell_bitmap.is_rung() ? serve_doorbell() : 0);
 }
 
 unsigned FabricLink::serve() {

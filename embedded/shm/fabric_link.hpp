@@ -25,7 +25,13 @@ class FabricLink final : public host::PolledLink, public host::Neighbours, publi
   // For a poller that has found nothing for a while.
   void wake_stalled_peers() const;
 
-  unsigned poll() override;
+  unsigned poll() override {
+    PeerLink* first = watched_[0].load(std::memory_order_acquire);
+    const bool is_alone = first != nullptr &&
+                          watched_[1].load(std::memory_order_relaxed) == nullptr &&
+                          !home_.exports.doorbell_bitmap.is_rung();
+    return is_alone ? first->poll() : poll_all();
+  }
   unsigned serve() override;
   bool has_work() override;
   u32 frames_taken() const override;
@@ -45,10 +51,16 @@ class FabricLink final : public host::PolledLink, public host::Neighbours, publi
   static const ndv_link_ops kOps;
 
   ndv_link_verdict send_to_peer(const ndv_frame& frame, u64 receipt);
+  unsigned poll_all();
   unsigned serve_doorbell();
   void watch(PeerLink& link);
   template <typename Visit>
-  void for_each_watched(Visit visit) const;
+  void for_each_watched(Visit visit) const {
+    const std::atomic<PeerLink*>* entry = watched_.data();
+    while (PeerLink* link = (entry++)->load(std::memory_order_acquire)) {
+      visit(*link);
+    }
+  }
 
   // Ends with a null. A poll that races with a change may miss a link, or see one twice.
   std::array<std::atomic<PeerLink*>, kMostWatched + 1> watched_{};

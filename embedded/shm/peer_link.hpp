@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "embedded/host/progress.hpp"
+#include "embedded/shm/bulk_copier.hpp"
 #include "embedded/shm/direct_access.hpp"
 #include "embedded/shm/write_fence.hpp"
 
@@ -75,28 +76,15 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   enum class Room { kFree, kFull, kLost };
   void lock() { lock_.lock(); }
   void unlock() { lock_.unlock(); }
-  // If it is full, the frame's QP gets a turn once there is room. A datagram is lost if the peer has
-  // left the ring full for long.
+  // If it is full, the frame's QP gets a turn once there is room. A datagram is lost if the peer
+  // has left the ring full for long.
   Room room_for(const ndv_frame& frame);
   void put(const ndv_frame& frame, u16 flags = 0);
 
   // Receiving.
 
-  // Reading the peer's count slows the peer down, so a poll does not do it every time.
-  bool seems_to_have_work() {
-    if (reader_.has_frame()) {
-      return true;
-    }
-    if (writer_.in_use() == 0) {
-      return waiters_.size() != 0;
-    }
-    if (const u32 skips = skips_.load(std::memory_order_relaxed); skips != 0) {
-      skips_.store(skips - 1, std::memory_order_relaxed);
-      return false;
-    }
-    skips_.store(writer_.in_use() / kFramesPerSkip, std::memory_order_relaxed);
-    return writer_.has_news() || (waiters_.size() != 0 && has_room_for_waiter());
-  }
+  // As serve(). Reading the peer's count slows the peer down, so this does not do it every time.
+  unsigned poll();
   bool has_work() const;
   // Hands the engine a turn's worth of frames, acknowledgements, and QPs that now have room, unless
   // another thread is doing so. Returns how much, as in PolledLink.
@@ -113,14 +101,15 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   void wake_if_stalled();
 
  private:
-  // How many polls pass between two looks at the peer's count: one for so many frames in flight.
-  static constexpr u32 kFramesPerSkip = 8;
-  // And how many before the first, where the last frame got a reply. That brings the count along.
+  // Between two looks at the peer's count, a poll passes for each further frame in flight. And so
+  // many pass before the first, where the last frame got a reply: that brings the count along.
   static constexpr u32 kSkipsForReply = 48;
   static const ndv_link_ops kOps;
 
-  ndv_link_verdict send_short(const ndv_frame_header& header, void* bytes, u64 receipt);
-  ndv_link_verdict send_as_frame(const ndv_frame_header& header, void* bytes, u64 receipt);
+  static ndv_link_verdict send_short(ndv_link* link, const ndv_frame_header* header, void* bytes,
+                                     u64 receipt) noexcept;
+  ndv_link_verdict send_as_frame(const ndv_frame_header& header, void* bytes, u64 receipt) noexcept;
+  ndv_link_verdict notify_and_unlock() noexcept;
   bool carry_out(const ndv_frame& frame);
   bool is_live() const { return slot_limit_.load(std::memory_order_relaxed) != 0; }
   // Needs the lock, or the right to read.
@@ -130,7 +119,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   bool has_room_for_waiter() const { return !is_live() || writer_.has_room_for_any(); }
   void add_waiter(const ndv_frame_header& header);
   void publish_waiting();
-  unsigned resume_waiters();
+  unsigned resume_waiters(unsigned work);
 
   // Tells the peer of what has just been stored. No barrier is paid for where it is looking anyway:
   // a process that stops looking does so once more, a tick later.
@@ -148,14 +137,16 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   void ring_own_doorbell() const { home_.exports.doorbell_bitmap.ring(number_); }
 
   bool try_begin_reading() { return !reading_.exchange(true); }
-  // A full barrier, which add_waiter() relies on.
-  void end_reading() { reading_.exchange(false); }
+  void end_reading() { reading_.store(false, std::memory_order_release); }
   unsigned take_frames();
+  unsigned receive_with_bulk(const Slot& slot);
+  void receive(const Slot& slot, const u8* payload);
   void receive_slowly(const Slot& slot, const u8* payload);
   void report_count();
-  void take_carried_count(Consumed consumed);
+  bool begin_turn();
+  unsigned finish_turn(unsigned work);
   unsigned take_count();
-  void retire_up_to(Consumed consumed);
+  bool retire_up_to(Consumed consumed);
   void end_life();
   void fail();
 
@@ -164,7 +155,6 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   std::atomic<u32> skips_ = 0;
   std::atomic<u32> first_skips_ = 0;
   std::atomic<bool> reading_ = false;
-  std::atomic<bool> failed_ = false;
   std::atomic<bool> is_watched_ = false;
   bool peer_awaits_count_ = false;  // a frame has been acknowledged since the last report
   host::WorkQueue::List waiters_;
@@ -176,6 +166,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   LinkHome& home_;
   RingWriter writer_;
 
+  std::atomic<bool> failed_ = false;
   const u32 number_;
   u32 doorbell_ = 0;
   u32 copying_ = 0;  // threads that fill a frame without the lock
@@ -197,6 +188,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   Standstill stall_;
   u64 stall_reported_ = 0;
 
+  BulkCopier copier_;
   DirectAccess direct_;
   WriteFence fence_{*reader_.layout()};
 };

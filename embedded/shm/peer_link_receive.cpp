@@ -18,46 +18,107 @@ bool PeerLink::has_work() const {
          (!failed_.load(std::memory_order_relaxed) && (reader_.has_frame() || writer_.has_news()));
 }
 
-unsigned PeerLink::serve() {
-  if (ndv_unlikely(!try_begin_reading())) {
+unsigned PeerLink::poll() {
+  if (reader_.has_frame()) {
+    return take_frames();
+  }
+  const u32 in_use = writer_.in_use();
+  if (const u32 skips = skips_.load(std::memory_order_relaxed); in_use != 0 && skips != 0) {
+    skips_.store(skips - 1, std::memory_order_relaxed);
     return 0;
   }
-  unsigned work = 0;
-  if (ndv_likely(!failed_.load(std::memory_order_relaxed))) {
-    work = reader_.has_frame() ? take_frames() : take_count();
+  if (in_use != 0) {
+    skips_.store(in_use - 1, std::memory_order_relaxed);
+    if (writer_.has_news()) {
+      return take_count();
+    }
   }
+  return ndv_unlikely(waiters_.size() != 0) ? resume_waiters(0) : 0;
+}
+
+unsigned PeerLink::serve() {
+  if (failed_) {
+    return resume_waiters(0);
+  }
+  if (reader_.has_frame()) {
+    return take_frames();
+  }
+  return writer_.has_news() ? take_count() : resume_waiters(0);
+}
+
+inline bool PeerLink::begin_turn() {
+  return !failed_.load(std::memory_order_relaxed) && try_begin_reading();
+}
+
+inline unsigned PeerLink::finish_turn(unsigned work) {
   end_reading();
-  if (ndv_unlikely(waiters_.size() != 0)) {
-    work += resume_waiters();
+  return ndv_unlikely(waiters_.size() != 0) ? resume_waiters(work) : work;
+}
+
+inline bool PeerLink::retire_up_to(Consumed consumed) {
+  return writer_.retire(consumed,
+                        [this](u64 receipt) { ndv_link_acknowledged(home_.device, receipt); });
+}
+
+inline void PeerLink::receive(const Slot& slot, const u8* payload) {
+  if (ndv_unlikely(!ndv_receive_short(home_.device, this, &slot.header, payload))) {
+    receive_slowly(slot, payload);
+  } else if (slot.header.op > NDV_FRAME_WRITE) {
+    reader_.release();
   }
-  return work;
+}
+
+// Returns the pages copied, or a whole turn's work to end the turn.
+ndv_apart unsigned PeerLink::receive_with_bulk(const Slot& slot) {
+  const u8* payload = reader_.payload_of(slot);
+  if (payload == nullptr) {
+    fail();
+    return kWorkPerTurn;
+  }
+  if ((slot.flags & kFromWire) != 0) {
+    receive_slowly(slot, payload);
+  } else {
+    receive(slot, payload);
+  }
+  return slot.header.length / kBytesPerWork;
 }
 
 ndv_hot unsigned PeerLink::take_frames() {
+  if (ndv_unlikely(!begin_turn())) {
+    return 0;
+  }
   unsigned work = 0;
-  do {
-    Slot slot;
-    const u8* payload = reader_.take(slot);
-    if (ndv_unlikely(payload == nullptr)) {
-      fail();
-      return work;
-    }
+  for (Slot slot; work < kWorkPerTurn && reader_.take(slot);) {
+    // A look at the ring may have overtaken the count that a frame carries.
     if (slot.consumed != writer_.retired()) {
-      take_carried_count(slot.consumed);
+      retire_up_to(slot.consumed);
     }
-    if (ndv_unlikely((slot.flags & kFromWire) != 0 ||
-                     !ndv_receive_short(home_.device, this, &slot.header, payload))) {
-      receive_slowly(slot, payload);
-    } else if (slot.header.op > NDV_FRAME_WRITE) {
-      reader_.release();
+    if (work++ != 0) {
+      reader_.fetch_next();
     }
-    work += 1 + slot.header.length / kBytesPerWork;
-  } while (work < kWorkPerTurn && reader_.has_frame());
+    if (ndv_unlikely(!RingReader::is_plain(slot))) {
+      work += receive_with_bulk(slot);
+    } else {
+      receive(slot, RingReader::inline_payload(slot));
+    }
+  }
   first_skips_.store(kSkipsForReply, std::memory_order_relaxed);
   if (ndv_unlikely(needs_notice())) {
     report_count();
   }
-  return work;
+  return finish_turn(work);
+}
+
+ndv_hot unsigned PeerLink::take_count() {
+  if (ndv_unlikely(!begin_turn())) {
+    return 0;
+  }
+  first_skips_.store(0, std::memory_order_relaxed);
+  const Consumed consumed = writer_.consumed();
+  if (ndv_unlikely(!retire_up_to(consumed) && consumed != writer_.retired())) {
+    fail();
+  }
+  return finish_turn(1);
 }
 
 // Only a receipt, or a want of room, makes the count worth a wake.
@@ -88,30 +149,6 @@ ndv_apart void PeerLink::receive_slowly(const Slot& slot, const u8* payload) {
   } else {
     reader_.release();
   }
-}
-
-// A look at the ring may have overtaken the count that a frame carries.
-ndv_hot void PeerLink::take_carried_count(Consumed consumed) {
-  if (writer_.is_ahead(consumed)) {
-    retire_up_to(consumed);
-  }
-}
-
-ndv_hot unsigned PeerLink::take_count() {
-  const Consumed consumed = writer_.consumed();
-  if (ndv_unlikely(!writer_.is_ahead(consumed))) {
-    if (consumed != writer_.retired()) {
-      fail();
-    }
-    return 0;
-  }
-  first_skips_.store(0, std::memory_order_relaxed);
-  retire_up_to(consumed);
-  return 1;
-}
-
-inline void PeerLink::retire_up_to(Consumed consumed) {
-  writer_.retire(consumed, [this](u64 receipt) { ndv_link_acknowledged(home_.device, receipt); });
 }
 
 }  // namespace ndv::shm

@@ -21,39 +21,48 @@ const ndv_link_ops PeerLink::kOps = {
     .send = [](ndv_link* link, const ndv_frame* frame,
                u64 receipt) noexcept { return peer_link_of(link).send(*frame, receipt); },
     .flush = nullptr,
-    .send_short =
-        [](ndv_link* link, const ndv_frame_header* header, void* bytes, u64 receipt) noexcept {
-          return peer_link_of(link).send_short(*header, bytes, receipt);
-        },
+    .send_short = send_short,
     .acknowledge =
         [](ndv_link* link) noexcept {
           peer_link_of(link).reader_.release();
           peer_link_of(link).peer_awaits_count_ = true;
         },
-    .in_transit = [](ndv_link* link, u32 qpn,
-                     u32 dest_qpn) noexcept { return peer_link_of(link).in_transit(qpn, dest_qpn); },
+    .in_transit =
+        [](ndv_link* link, u32 qpn, u32 dest_qpn) noexcept {
+          return peer_link_of(link).in_transit(qpn, dest_qpn);
+        },
 };
 
-inline ndv_link_verdict PeerLink::send_short(const ndv_frame_header& header, void* bytes,
-                                             u64 receipt) {
-  if (ndv_unlikely(!fits_inline(header) || !lock_.try_lock())) {
-    return send_as_frame(header, bytes, receipt);
+// Whatever it calls, it calls last, and so it saves no register.
+ndv_hot ndv_link_verdict PeerLink::send_short(ndv_link* link, const ndv_frame_header* header,
+                                              void* bytes, u64 receipt) noexcept {
+  PeerLink& self = peer_link_of(link);
+  if (ndv_unlikely(!fits_inline(*header) || !self.lock_.try_lock())) {
+    return self.send_as_frame(*header, bytes, receipt);
   }
-  if (ndv_unlikely(writer_.in_use() >= slot_limit_.load(std::memory_order_relaxed) ||
-                   ((header.flags & NDV_FRAME_OLDEST) != 0 && !peer_listens()))) {
-    lock_.unlock();
-    return send_as_frame(header, bytes, receipt);
+  if (ndv_unlikely(self.writer_.in_use() >= self.slot_limit_.load(std::memory_order_relaxed) ||
+                   ((header->flags & NDV_FRAME_OLDEST) != 0 && !self.peer_listens()))) {
+    self.lock_.unlock();
+    return self.send_as_frame(*header, bytes, receipt);
   }
-  writer_.put_inline(header, bytes, receipt, reader_.consumed());
-  skips_.store(first_skips_.load(std::memory_order_relaxed), std::memory_order_relaxed);
-  notify();
+  self.writer_.put_inline(*header, bytes, receipt, self.reader_.consumed());
+  self.skips_.store(self.first_skips_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  if (ndv_unlikely(self.needs_notice())) {
+    return self.notify_and_unlock();
+  }
+  self.lock_.unlock();
+  return NDV_LINK_TAKEN;
+}
+
+ndv_apart ndv_link_verdict PeerLink::notify_and_unlock() noexcept {
+  notify_slowly();
   lock_.unlock();
   return NDV_LINK_TAKEN;
 }
 
 // A link that is down sends the QP back to the long way, where it asks for its route again.
 ndv_hot ndv_link_verdict PeerLink::send_as_frame(const ndv_frame_header& header, void* bytes,
-                                                 u64 receipt) {
+                                                 u64 receipt) noexcept {
   if (!is_live()) {
     return NDV_LINK_BUSY;
   }
@@ -77,14 +86,16 @@ ndv_link_verdict PeerLink::send(const ndv_frame& frame, u64 receipt) {
     return room == Room::kFull ? NDV_LINK_FULL : NDV_LINK_TAKEN;
   }
   const auto reservation = writer_.reserve(frame, receipt, reader_.consumed());
-  if (frame.header.length <= kLongestLockedCopy) {
+  if (frame.header.length <= kLongestLockedCopy || !has_payload(frame.header.op)) {
     RingWriter::fill(reservation, frame);
   } else {
+    BulkCopier::Copy copy = copier_.begin(frame.header.length);
     ++copying_;
     guard.unlock();
-    RingWriter::fill(reservation, frame);
+    copy.run(frame.payload, reservation.payload);
     guard.lock();
     --copying_;
+    copier_.end(copy);
   }
   RingWriter::publish(reservation);
   skips_.store(first_skips_.load(std::memory_order_relaxed), std::memory_order_relaxed);
@@ -106,7 +117,8 @@ ndv_apart bool PeerLink::carry_out(const ndv_frame& frame) {
 
 PeerLink::Room PeerLink::room_for(const ndv_frame& frame) {
   // A frame that was cut for the peer that this object served before may be too long.
-  if (ndv_unlikely(!is_live() || (has_payload(frame.header.op) && frame.header.length > max_payload))) {
+  if (ndv_unlikely(!is_live() ||
+                   (has_payload(frame.header.op) && frame.header.length > max_payload))) {
     return Room::kLost;
   }
   if (ndv_likely(writer_.has_room_for(frame))) {
@@ -146,7 +158,8 @@ ndv_apart void PeerLink::add_waiter(const ndv_frame_header& header) {
     turns_until_responded_ = waiters_.size();
   }
   publish_waiting();
-  // Pairs with end_reading(), here and in the peer: either sees the waiter, or this sees its count.
+  // Pairs with report_count() in the peer: it sees the waiter, or this sees its count. A thread
+  // that is retiring that count just now may miss the waiter, so the helper has to look.
   ndv_full_barrier();
   if (writer_.has_news()) {
     skips_.store(0, std::memory_order_relaxed);
@@ -168,9 +181,12 @@ void PeerLink::publish_waiting() {
   }
 }
 
-// A waiter stays published until it has had its turn.
-ndv_apart unsigned PeerLink::resume_waiters() {
+// Returns `work` and its own. A waiter stays published until it has had its turn.
+ndv_apart unsigned PeerLink::resume_waiters(unsigned work) {
   constexpr unsigned kWaitersPerTurn = 16;
+  if (!has_room_for_waiter()) {
+    return work;
+  }
   unsigned count = 0;
   for (; count < kWaitersPerTurn && has_room_for_waiter(); ++count) {
     std::unique_lock guard(lock_);
@@ -185,7 +201,7 @@ ndv_apart unsigned PeerLink::resume_waiters() {
   const std::lock_guard guard(lock_);
   turns_until_responded_ = std::min(turns_until_responded_, waiters_.size());
   publish_waiting();
-  return count;
+  return work + count;
 }
 
 // The checks follow a request and its response on their way, so neither can slip between two.

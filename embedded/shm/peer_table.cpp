@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "fabric/run_root.hpp"
 #include "fabric/socket.hpp"
 
 namespace ndv::shm {
@@ -37,7 +38,7 @@ PeerTable::PeerTable(fabric::Membership& membership, const ExportTable& exports,
       exports_(exports),
       home_(home),
       sleeper_(home.progress.sleeper()),
-      may_access_(!host::is_switched_on(kNoPlacementVariable)) {
+      may_access_(!fabric::is_placement_off()) {
   // By edge, or a caller that cannot be accepted for now would keep the helper spinning.
   sleeper_.watch(membership_.listener(), EPOLLIN | EPOLLET);
 }
@@ -83,7 +84,8 @@ bool PeerTable::find_all(fabric::Group group, std::bitset<fabric::kMaxMembers>& 
   attempt([&] {
     const auto indices = membership_.indices_in(group);
     for (u32 index = 0, left = indices.count(); left != 0; left -= indices[index++] ? 1 : 0) {
-      const Finding finding = indices[index] ? find_or_order(membership_.member_at(index)) : Finding{};
+      const Finding finding =
+          indices[index] ? find_or_order(membership_.member_at(index)) : Finding{};
       is_complete &= !finding.is_coming;
       if (finding.link != nullptr) {
         numbers.set(finding.link->number());
@@ -193,8 +195,8 @@ void PeerTable::dial(Line& line) {
 }
 
 void PeerTable::greet(Line& line) {
-  const Greeting greeting{fabric::kVersion, line.is_reply, membership_.self(), line.member.id,
- line.peer->number(), ::getpid(), sizeof(void*), 0};
+  const Greeting greeting{fabric::kVersion,    line.is_reply, membership_.self(), line.member.id,
+                          line.peer->number(), ::getpid(),    sizeof(void*),      0};
   fabric::Descriptor socket = membership_.connect(line.member);
   sleeper_.watch(socket.get());
   const std::lock_guard guard(*line.peer);

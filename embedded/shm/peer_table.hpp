@@ -2,8 +2,8 @@
 // Finds the peer for a QP number, and makes and ends the links to peers.
 //
 // Whoever sends first makes a ring, connects to the other's socket and leaves a greeting there
-// with the ring and its export table. The other's helper replies in kind. Neither waits for the other.
-// Making a link allocates, so a thread that is posting leaves that to the helper.
+// with the ring and its export table. The other's helper replies in kind. Neither waits for the
+// other. Making a link allocates, so a thread that is posting leaves that to the helper.
 #pragma once
 
 #include <bitset>
@@ -23,8 +23,8 @@ struct Greeting {
   u32 is_reply;
   fabric::Member from;
   u64 to;
-  u32 doorbell;      // the bit that tells the sender of this link
-  pid_t pid;         // as the sender knows itself
+  u32 doorbell;  // the bit that tells the sender of this link
+  pid_t pid;     // as the sender knows itself
   u32 pointer_size;
   u32 reserved;
 };

@@ -14,10 +14,6 @@ u32 bulk_bytes(const ndv_frame_header& header, bool new_path) {
   return (lines + (new_path ? 1 : 0)) * kLineSize;
 }
 
-u8* inline_payload(Slot& slot) {
-  return reinterpret_cast<u8*>(&slot.header) + inline_offset(slot.header.op);
-}
-
 u32 refusal_mark(u16 count) {
   return Consumed::kFrame | static_cast<u16>(count + 1);
 }
@@ -65,7 +61,8 @@ bool RingWriter::has_room_for_any() const {
 
 bool RingWriter::has_room(u32 slot_limit, u32 bulk_bytes) const {
   const u32 end = bulk_end(bulk_produced_.load(std::memory_order_relaxed), bulk_bytes);
-  return in_use() < slot_limit && end - bulk_retired_.load(std::memory_order_acquire) <= bulk_size();
+  return in_use() < slot_limit &&
+         end - bulk_retired_.load(std::memory_order_acquire) <= bulk_size();
 }
 
 RingWriter::Reservation RingWriter::reserve(const ndv_frame& frame, u64 receipt, Consumed opposite,
@@ -81,6 +78,7 @@ RingWriter::Reservation RingWriter::reserve(const ndv_frame& frame, u64 receipt,
   }
   const u16 count = take_slot(receipt);
   Slot& slot = slot_at(count);
+  fetch_ahead(slot, count);
   slot.flags = flags | (new_path ? kNewPath : 0);
   slot.consumed = opposite;
   slot.header = frame.header;
@@ -144,7 +142,7 @@ bool RingReader::has_response_from(u32 qpn) const {
   return false;
 }
 
-ndv_apart const u8* RingReader::take_bulk(Slot& copy) {
+const u8* RingReader::payload_of(const Slot& copy) {
   const bool new_path = (copy.flags & kNewPath) != 0;
   if ((!fits_inline(copy.header) && copy.header.length > max_payload_for(bulk_size())) ||
       (copy.flags & ~kSlotFlags) != 0) {

@@ -13,7 +13,6 @@
 
 #include <array>
 #include <atomic>
-#include <tuple>
 
 #include "abi/geometry.h"
 #include "embedded/host/mapping.hpp"
@@ -60,7 +59,7 @@ enum SlotFlag : u16 {
   kSlotFlags = kNewPath | kFromWire,
 };
 
-struct alignas(kLineSize) Slot {
+struct Slot {
   u16 stamp;  // the frame's number, from 1; stored last
   u16 flags;
   Consumed consumed;        // of the opposite ring, which saves its writer a cache miss
@@ -163,19 +162,17 @@ class RingWriter : public RingEnd {
   }
 
   // All three in one, for an RC frame that fits_inline(), while fewer than kDataSlots are in use.
-  void put_inline(const ndv_frame_header& header, const void* bytes, u64 receipt, Consumed opposite);
+  void put_inline(const ndv_frame_header& header, const void* bytes, u64 receipt,
+                  Consumed opposite);
 
   // Reading it costs both sides a cache miss.
   Consumed consumed() const { return {ndv_load_acquire(&layout()->consumed.word)}; }
   bool has_news() const { return peek(layout()->consumed.word) != retired().word; }
   Consumed retired() const { return {retired_.load(std::memory_order_acquire)}; }
-  // Whether the reader can have come so far since the last retire().
-  bool is_ahead(Consumed consumed) const {
-    return static_cast<u16>(consumed.frames() - retired().frames() - 1) < in_use();
-  }
-  // Only if is_ahead(). Gives `acknowledged` the receipts that no later one covers.
+  // Gives `acknowledged` the receipts that no later one covers. False, and nothing is done, unless
+  // the reader has come further than before, and can have come so far.
   template <typename Handler>
-  void retire(Consumed consumed, Handler acknowledged);
+  bool retire(Consumed consumed, Handler acknowledged);
 
   // Whether the acknowledgement of a request of the QP is yet to be retired; or `or_unread`, the
   // request yet to be read.
@@ -191,7 +188,16 @@ class RingWriter : public RingEnd {
   bool is_refused(u16 count) const;
   bool is_new_path(const ndv_frame& frame) const;
   bool has_room(u32 slot_limit, u32 bulk_bytes) const;
+  // The reader had this line last. In a stream, taking it back now keeps that wait off a later
+  // frame's way. A reader that keeps up would only have to fetch it again.
+  void fetch_ahead(const Slot& slot, u16 count) const {
+    if (static_cast<u16>(count - retired().frames()) > 1) {
+      __builtin_prefetch(&slot + 2, 1);
+    }
+  }
   u16 take_slot(u64 receipt);
+  template <typename Handler>
+  void retire_each(u16 first, u16 end, bool has_refusals, Handler acknowledged);
 
   std::atomic<u16> produced_ = 0;
   std::atomic<u32> retired_ = 0;
@@ -214,9 +220,21 @@ class RingReader : public RingEnd {
   bool has_response_from(u32 qpn) const;
   Waiting waiting() const { return peek(layout()->waiting); }
 
-  // Only after has_frame(). Makes a private copy of the slot, and returns the address of the
-  // payload: in that copy, or in the bulk area. Null if the ring is corrupt.
-  const u8* take(Slot& copy);
+  // Makes a private copy of the next slot, if a frame is there.
+  bool take(Slot& copy) const;
+  // Once for each frame taken: where its payload is, in that copy or in the bulk area. Null if the
+  // ring is corrupt.
+  const u8* payload_of(const Slot& copy);
+  // payload_of() may be left out for a frame that is plainly all in its slot.
+  static bool is_plain(const Slot& copy) {
+    return copy.flags == 0 &&
+           copy.header.length <= sizeof(copy.header) - inline_offset(NDV_FRAME_WRITE);
+  }
+  static const u8* inline_payload(const Slot& copy) {
+    return reinterpret_cast<const u8*>(&copy.header) + inline_offset(copy.header.op);
+  }
+  // For a stream, in which the frame after the one that was taken is likely to be there too.
+  void fetch_next() const { __builtin_prefetch(&slot_at(consumed().frames() + 1U)); }
   // Of the last datagram that was taken.
   const ndv_path& path() const { return path_; }
   // Both give the room of the frame that was taken back to the writer.
@@ -227,7 +245,6 @@ class RingReader : public RingEnd {
   bool is_written(u16 count) const {
     return peek(slot_at(count).stamp) == static_cast<u16>(count + 1);
   }
-  const u8* take_bulk(Slot& copy);
   void advance(Consumed consumed) {
     ndv_store_release(&layout()->consumed.word, consumed.word);
     consumed_.store(consumed.word, std::memory_order_relaxed);
@@ -239,36 +256,35 @@ class RingReader : public RingEnd {
 };
 
 inline u16 RingWriter::take_slot(u64 receipt) {
-  constexpr u32 kSlotsFetchedAhead = 4;
   const u16 count = produced_.load(std::memory_order_relaxed);
   sent_[count % kSlots] = {receipt, bulk_produced_.load(std::memory_order_relaxed)};
   produced_.store(count + 1, std::memory_order_release);
-  // The reader had this line last. Taking it back now keeps that wait off a later frame's way.
-  __builtin_prefetch(&slot_at(count + kSlotsFetchedAhead), 1);
   return count;
 }
 
 inline void RingWriter::put_inline(const ndv_frame_header& header, const void* bytes, u64 receipt,
                                    Consumed opposite) {
   constexpr size_t kWord = sizeof(u64);
+  const u32 length = header.length;
+  const u8 op = header.op;
   const u16 count = take_slot(receipt);
   Slot& slot = slot_at(count);
+  fetch_ahead(slot, count);
   slot.flags = 0;
   slot.consumed = opposite;
   std::memcpy(&slot.header, &header, offsetof(ndv_frame_header, operand));
-  if (const u32 length = header.length; header.op != NDV_FRAME_READ) {
-    u8* to = reinterpret_cast<u8*>(&slot.header) + inline_offset(header.op);
+  if (op != NDV_FRAME_READ) {
+    u8* to = reinterpret_cast<u8*>(&slot.header) + inline_offset(op);
     const auto* from = static_cast<const u8*>(bytes);
-    if (ndv_likely(length >= kWord)) {
-      std::memcpy(to, from, kWord);
-      std::memcpy(to + length - kWord, from + length - kWord, kWord);
-      if (length > 2 * kWord) {
-        std::memcpy(to + kWord, from + kWord, kWord);
+    if (ndv_unlikely(length < kWord)) {
+      for (u32 i = 0; i < length; ++i) {
+        ndv_store(&to[i], from[i]);  // so that no call to memcpy() takes the loop's place
       }
     } else {
-      to[0] = from[0];
-      for (u32 i = 1; i < length; ++i) {
-        ndv_store(&to[i], from[i]);  // so that no call to memcpy() takes the loop's place
+      std::memcpy(to, from, kWord);
+      if (length > kWord) {
+        std::memcpy(to + length / 2 - kWord / 2, from + length / 2 - kWord / 2, kWord);
+        std::memcpy(to + length - kWord, from + length - kWord, kWord);
       }
     }
   }
@@ -276,40 +292,55 @@ inline void RingWriter::put_inline(const ndv_frame_header& header, const void* b
 }
 
 template <typename Handler>
-void RingWriter::retire(Consumed consumed, Handler acknowledged) {
+bool RingWriter::retire(Consumed consumed, Handler acknowledged) {
   const Consumed before = retired();
-  const bool has_refusals = consumed.refusals() != before.refusals();
+  const u16 frames = consumed.frames() - before.frames();
+  if (ndv_unlikely(static_cast<u16>(frames - 1) >=
+                   static_cast<u16>(produced() - before.frames()))) {
+    return false;
+  }
+  const Sent& last = sent_[(consumed.frames() - 1U) % kSlots];
+  if (consumed.word != before.word + Consumed::kFrame) {
+    retire_each(before.frames(), consumed.frames(), consumed.refusals() != before.refusals(),
+                acknowledged);
+  } else if (last.receipt != 0) {
+    acknowledged(last.receipt);
+  }
+  bulk_retired_.store(last.bulk_end, std::memory_order_release);
+  retired_.store(consumed.word, std::memory_order_release);
+  return true;
+}
+
+template <typename Handler>
+ndv_hot void RingWriter::retire_each(u16 first, u16 end, bool has_refusals, Handler acknowledged) {
   u64 pending = 0;
-  u16 count = before.frames();
-  do {
+  for (u16 count = first; count != end; ++count) {
     u64 receipt = sent_[count % kSlots].receipt;
     if (ndv_unlikely(has_refusals) && is_refused(count)) {
       ndv_store(&layout()->refused[count % kSlots], 0U);
       receipt = 0;
     }
     // A frame that was sent again has a lower number, and covers less.
-    if (pending != 0 && (receipt < pending || (receipt ^ pending) > NDV_RECEIPT_PSN_MASK)) {
+    if ((receipt < pending || (receipt ^ pending) > NDV_RECEIPT_PSN_MASK) && pending != 0) {
       acknowledged(pending);
     }
     pending = receipt;
-  } while (++count != consumed.frames());
+  }
   if (pending != 0) {
     acknowledged(pending);
   }
-  bulk_retired_.store(sent_[(count - 1U) % kSlots].bulk_end, std::memory_order_release);
-  retired_.store(consumed.word, std::memory_order_release);
 }
 
-inline const u8* RingReader::take(Slot& copy) {
-  const Slot& shared = slot_at(consumed().frames());
-  std::ignore = ndv_load_acquire(&shared.stamp);
+inline bool RingReader::take(Slot& copy) const {
+  const u16 count = consumed().frames();
+  const Slot& shared = slot_at(count);
+  if (ndv_load_acquire(&shared.stamp) != static_cast<u16>(count + 1)) {
+    return false;
+  }
   copy = shared;
   // Keeps the compiler from reading the ring again in place of the copy.
   ndv_compiler_barrier();
-  if (ndv_likely(copy.flags == 0 && fits_inline(copy.header))) {
-    return reinterpret_cast<const u8*>(&copy.header) + inline_offset(copy.header.op);
-  }
-  return take_bulk(copy);
+  return true;
 }
 
 }  // namespace ndv::shm

@@ -2,9 +2,9 @@
 // The owner's side of direct writes: once it has revoked a key or a QP's access, it waits out the
 // write that a peer may have begun under them.
 //
-// A running writer is done in microseconds. One that is stopped could stay so for good, so the owner
-// cancels the write: the system call reads its ranges from shared memory, and finds them empty. That
-// leaves only a call that the kernel has already begun, and no thread stops inside one.
+// A running writer is done in microseconds. One that is stopped could stay so for good, so the
+// owner cancels the write: the system call reads its ranges from shared memory, and finds them
+// empty. That leaves only a call that the kernel has already begun, and no thread stops inside one.
 #pragma once
 
 #include <sys/types.h>

@@ -8,7 +8,6 @@ namespace {
 
 // What one connection may have under way: about what an unprivileged socket's buffer holds.
 constexpr u32 kWindowPackets = 128;
-constexpr u32 kLongestRead = 64 * 1024;
 constexpr unsigned kDatagramsPerTurn = 64;
 
 // A process's sockets close one after another, so the one on port 4791 may outlast the news.
@@ -45,14 +44,13 @@ const ndv_link_ops Wire::kOps = {
 };
 
 Wire::Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
-           host::Neighbours& neighbours, AddressTest is_local,
-           std::function<void()> wake_helper)
+           host::Neighbours& neighbours, AddressTest is_local, std::function<void()> wake_helper)
     : ndv_link{.ops = &kOps,
                .max_payload = 0,
-               .max_read = kLongestRead,
+               .max_read = NDV_READ_PART,
                .window = kWindowPackets,
                .lossy = true,
-.provisional = false},
+               .provisional = false},
       netdev_(find_netdev(netdev)),
       device_(device),
       membership_(membership),
@@ -86,11 +84,16 @@ ndv_link_verdict Wire::send(const ndv_frame& frame) {
 void Wire::serve() {
   const std::lock_guard guard(reading_);
   read_socket();
+  hand_over_mads();
 }
 
 void Wire::poll() {
-  if (const std::unique_lock guard(reading_, std::try_to_lock); guard) {
+  if (const std::unique_lock guard(reading_, std::try_to_lock); guard && held_mad_count_ == 0) {
     read_socket();
+    if (held_mad_count_ != 0) {
+      has_held_mads_ = true;
+      wake_helper_();
+    }
   }
 }
 
@@ -98,7 +101,8 @@ void Wire::read_socket() {
   const host::Uncancellable uncancellable;
   std::optional<u32> own_position;
   Datagram datagram{};
-  for (unsigned count = 0; count < kDatagramsPerTurn && receiver_.receive(datagram); ++count) {
+  for (unsigned count = 0;
+       count < kDatagramsPerTurn && held_mad_count_ == 0 && receiver_.receive(datagram); ++count) {
     if (const auto position = Steering::position_in(datagram.bytes);
         position && is_local_(host::gid_at(datagram.path.sgid))) {
       own_position = position;
@@ -147,12 +151,21 @@ void Wire::take_packet(const Datagram& datagram, u16 position, std::span<const u
 void Wire::take_mad(const ndv_frame& frame) {
   const ndv_frame_header& header = frame.header;
   if (header.transport != NDV_QPT_UD || header.op != NDV_FRAME_SEND || header.length != kMadSize ||
-      header.key != kManagementQkey || !mad_handler_) {
+      header.key != kManagementQkey || !mad_handler_ || held_mad_count_ == held_mads_.size()) {
     ndv_link_dropped(device_, kManagementQp, "nothing takes this management datagram");
     return;
   }
-  const auto* bytes = reinterpret_cast<const u8*>(frame.payload.spans[0].offset);
-  mad_handler_(*frame.path, Mad(bytes, kMadSize));
+  HeldMad& held = held_mads_[held_mad_count_++];
+  held.path = *frame.path;
+  ndv_payload_read(&frame.payload, held.bytes.data());
+}
+
+void Wire::hand_over_mads() {
+  for (const HeldMad& held : std::span(held_mads_).first(std::exchange(held_mad_count_, 0))) {
+    if (mad_handler_) {
+      mad_handler_(held.path, held.bytes);
+    }
+  }
 }
 
 void Wire::forward(const ndv_frame& frame) {
@@ -166,6 +179,9 @@ void Wire::forward(const ndv_frame& frame) {
 }
 
 bool Wire::tend() {
+  if (has_held_mads_.exchange(false)) {
+    serve();
+  }
   learn_position();
   const bool settled = probes_done_ == kProbeNanoseconds.size();
   const unsigned departures = neighbours_.departures();

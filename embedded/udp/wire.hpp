@@ -16,8 +16,7 @@ class Wire final : public ndv_link, public host::SocketLink, public MadPort {
 
   // `wake_helper` has tend() called soon. Throws std::system_error.
   Wire(const std::string& netdev, ndv_device* device, fabric::Membership& membership,
-       host::Neighbours& neighbours, AddressTest is_local,
-       std::function<void()> wake_helper);
+       host::Neighbours& neighbours, AddressTest is_local, std::function<void()> wake_helper);
   Wire(const Wire&) = delete;
   Wire& operator=(const Wire&) = delete;
 
@@ -38,12 +37,15 @@ class Wire final : public ndv_link, public host::SocketLink, public MadPort {
  private:
   ndv_link_verdict send(const ndv_frame& frame);
   void attract(u32 key, bool attract) noexcept;
+  // Stops after a datagram that has brought management datagrams.
   void read_socket();
+  void hand_over_mads();
   void learn_position();
   void take_packet(const Datagram& datagram, u16 position, std::span<const u8> packet);
   void take_mad(const ndv_frame& frame);
   void forward(const ndv_frame& frame);
 
+  static constexpr size_t kMostHeldMads = 128;  // as many as one datagram can bring
   static constexpr u32 kNoPosition = UINT32_MAX;
   static const ndv_link_ops kOps;
 
@@ -59,6 +61,14 @@ class Wire final : public ndv_link, public host::SocketLink, public MadPort {
   host::Lock reading_;
   Receiver receiver_;
   Handler mad_handler_;
+  // The handler allocates, so it is called by the helper, and a poll leaves these for it.
+  struct HeldMad {
+    ndv_path path;
+    std::array<u8, kMadSize> bytes;
+  };
+  std::array<HeldMad, kMostHeldMads> held_mads_;
+  size_t held_mad_count_ = 0;
+  std::atomic<bool> has_held_mads_ = false;
 
   std::atomic<u32> probed_position_ = kNoPosition;  // what a probe has shown, for the helper
   std::atomic<bool> misdelivered_ = false;

@@ -32,6 +32,7 @@ int ndv_cq_create(struct ndv_context *context, struct ndv_cq_attr *attr,
 	ndv_mutex_init(&queue->resize_mutex);
 	queue->ring = ring;
 	queue->notifies = attr->notifies;
+	queue->is_timed = request->entry_size == sizeof(struct ndv_timed_cqe);
 	queue->context = context;
 	queue->owner = attr->owner;
 	attr->cqe = ring.entries;
@@ -110,7 +111,7 @@ int ndv_cq_resize(struct ndv_cq *cq, u32 *cqe, const struct ndv_resize_request *
 	return err;
 }
 
-static ndv_apart bool find_room(struct ndv_cq *cq)
+static bool find_room(struct ndv_cq *cq)
 {
 	struct ndv_device *device = cq->context->device;
 	u32 used;
@@ -128,39 +129,13 @@ static ndv_apart bool find_room(struct ndv_cq *cq)
 	return false;
 }
 
-static ndv_apart struct ndv_cqe *stamp(const struct ndv_cq *cq, struct ndv_timed_cqe *timed)
+static void *next_entry(const struct ndv_cq *cq)
 {
-	timed->timestamp = ndv_to_be64(ndv_now(cq->context->device));
-	return &timed->cqe;
-}
-
-/* Field by field, so that an entry that was made in registers need not pass through the stack. */
-static void write_entry(struct ndv_cq *cq, const struct ndv_cqe *cqe)
-{
-	void *entry =
-		(u8 *)cq->mapped[NDV_CQ_RING].address + ndv_ring_offset(cq->ring, cq->produced);
-	const u8 owner = cq->produced & cq->ring.entries ? NDV_CQE_OWNER : 0;
-	struct ndv_cqe *slot = entry;
-
-	if (ndv_unlikely(1U << cq->ring.shift == sizeof(struct ndv_timed_cqe)))
-		slot = stamp(cq, entry);
-	slot->my_qpn = cqe->my_qpn;
-	slot->imm_inval = cqe->imm_inval;
-	slot->g_mlpath_rqpn = cqe->g_mlpath_rqpn;
-	slot->sl_vid = cqe->sl_vid;
-	slot->rlid = cqe->rlid;
-	slot->status = 0;
-	slot->byte_cnt = cqe->byte_cnt;
-	slot->wqe_index = cqe->wqe_index;
-	slot->vendor_err = 0;
-	slot->syndrome = cqe->syndrome;
-	ndv_store_release(&slot->owner_sr_opcode, (u8)(cqe->owner_sr_opcode | owner));
-	cq->produced++;
-	cq->room--;
+	return (u8 *)cq->mapped[NDV_CQ_RING].address + ndv_ring_offset(cq->ring, cq->produced);
 }
 
 /* Uses up the CQ's arming, if this completion meets it. */
-static ndv_apart bool take_arming(struct ndv_cq *cq, bool solicited)
+static bool take_arming(struct ndv_cq *cq, bool solicited)
 {
 	const struct ndv_cq_record *record = cq->mapped[NDV_CQ_RECORD].address;
 	struct ndv_arm_sequence *sequence = cq->mapped[NDV_CQ_ARM_SEQUENCE].address;
@@ -179,19 +154,47 @@ static ndv_apart bool take_arming(struct ndv_cq *cq, bool solicited)
 	return true;
 }
 
-bool ndv_cq_post(struct ndv_cq *cq, const struct ndv_cqe *cqe, bool solicited)
+static ndv_apart struct ndv_cqe *reserve_with_care(struct ndv_cq *cq)
 {
-	bool notify = false;
-	bool posted;
+	struct ndv_timed_cqe *timed = next_entry(cq);
 
-	ndv_lock(&cq->lock);
-	posted = ndv_likely(cq->room) || find_room(cq);
-	if (posted) {
-		write_entry(cq, cqe);
-		notify = cq->notifies && take_arming(cq, solicited || cqe->syndrome);
+	if (!cq->room && !find_room(cq))
+		return NULL;
+	if (!cq->is_timed)
+		return next_entry(cq);
+	timed->timestamp = ndv_to_be64(ndv_now(cq->context->device));
+	return &timed->cqe;
+}
+
+bool ndv_cq_reserve(struct ndv_cq *cq, struct ndv_cqe **entry)
+{
+	if (ndv_likely(cq->room && !cq->is_timed)) {
+		*entry = (struct ndv_cqe *)cq->mapped[NDV_CQ_RING].address +
+			 (cq->produced & (cq->ring.entries - 1));
+		return true;
 	}
+	*entry = reserve_with_care(cq);
+	return *entry;
+}
+
+static ndv_apart void notify_if_armed(struct ndv_cq *cq, bool solicited) ndv_releases(&cq->lock)
+{
+	const bool notify = take_arming(cq, solicited);
+
 	ndv_unlock(&cq->lock);
 	if (notify)
 		cq->context->device->ops->completion_event(cq->owner);
-	return posted;
+}
+
+void ndv_cq_publish(struct ndv_cq *cq, struct ndv_cqe *entry, u8 opcode, bool solicited)
+	ndv_releases(&cq->lock)
+{
+	const u8 owner = cq->produced++ & cq->ring.entries ? NDV_CQE_OWNER : 0;
+
+	cq->room--;
+	ndv_store_release(&entry->owner_sr_opcode, (u8)(opcode | owner));
+	if (cq->notifies)
+		notify_if_armed(cq, solicited);
+	else
+		ndv_unlock(&cq->lock);
 }

@@ -11,6 +11,7 @@ struct ndv_cq {
 	u32 room; /* free entries, as of the last look at the record */
 	u32 events;
 	bool notifies;
+	bool is_timed;
 	bool overrun;
 	struct ndv_mapped mapped[NDV_CQ_MAPPINGS];
 
@@ -20,7 +21,11 @@ struct ndv_cq {
 	ndv_mutex_t resize_mutex;
 };
 
-/* Fills in the owner bit. False if the CQ has overrun, now or before. */
-bool ndv_cq_post(struct ndv_cq *cq, const struct ndv_cqe *cqe, bool solicited);
+/* With the lock held: where the next completion goes. False if the CQ has overrun, now or before.
+ */
+bool ndv_cq_reserve(struct ndv_cq *cq, struct ndv_cqe **entry);
+/* Stores the opcode and the owner bit, which show the entry, and releases the lock. */
+void ndv_cq_publish(struct ndv_cq *cq, struct ndv_cqe *entry, u8 opcode, bool solicited)
+	ndv_releases(&cq->lock);
 
 #endif

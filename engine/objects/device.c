@@ -24,7 +24,7 @@ int ndv_device_create(const struct ndv_device_config *config, struct ndv_device 
 	dev->mtu = MAX_MTU;
 	dev->ports = config->ports;
 	dev->loopback.max_payload = LOOPBACK_PAYLOAD;
-	dev->loopback.max_read = LOOPBACK_PAYLOAD;
+	dev->loopback.max_read = NDV_READ_PART;
 	ndv_waitqueue_init(&dev->requester_idle);
 	ndv_mutex_init(&dev->mutex);
 	ndv_leaf_lock_init(&dev->groups_lock);

@@ -57,7 +57,8 @@ struct ndv_device {
 	struct ndv_table keys;
 	ndv_waitqueue_t requester_idle;
 
-	ndv_mutex_t mutex; /* for QP1, new slots, changes to the groups, and sums of the QPs' counts */
+	ndv_mutex_t
+		mutex; /* for QP1, new slots, changes to the groups, and sums of the QPs' counts */
 	bool has_gsi;
 	ndv_leaf_lock_t groups_lock;
 	struct ndv_group *groups[NDV_GROUP_BUCKETS];
@@ -72,15 +73,23 @@ struct ndv_device {
 /* @qpn may be anything. NULL if no QP has had a number of its block. */
 static inline struct ndv_qp_slot *ndv_qp_slot(const struct ndv_device *device, u32 qpn)
 {
-	struct ndv_qp_slot *leaf =
-		qpn <= NDV_QPN_MASK ? ndv_load_acquire(&device->qp_slots[qpn / NDV_QPN_BLOCK]) : NULL;
+	struct ndv_qp_slot *leaf;
 
+	if (ndv_unlikely(qpn > NDV_QPN_MASK))
+		return NULL;
+	leaf = ndv_load_acquire(&device->qp_slots[qpn / NDV_QPN_BLOCK]);
 	return ndv_likely(leaf) ? leaf + qpn % NDV_QPN_BLOCK : NULL;
 }
 
 static inline void ndv_count(struct ndv_device *device, enum ndv_counter counter)
 {
 	(void)ndv_fetch_add64(&device->counters[counter], 1);
+}
+
+/* For a number that a QP of this device has, or has had. */
+static inline struct ndv_qp_slot *ndv_own_qp_slot(const struct ndv_device *device, u32 qpn)
+{
+	return device->qp_slots[qpn / NDV_QPN_BLOCK] + qpn % NDV_QPN_BLOCK;
 }
 
 /* Counts something that went wrong, and tells the host why. */

@@ -167,8 +167,8 @@ void ndv_qp_describe_failure(struct ndv_qp *qp, bool show_key, char *text, size_
 		describe_key_fault(&history->key_fault, show_key, text, size);
 	else if (history->failure && history->peer_mtu)
 		snprintf(text, size, "%s: its path MTU is %u, and the peer's is %s%u",
-			 history->failure, ndv_mtu(qp), history->peer_mtu_is_least ? "at least " : "",
-			 history->peer_mtu);
+			 history->failure, ndv_mtu(qp),
+			 history->peer_mtu_is_least ? "at least " : "", history->peer_mtu);
 	else if (history->failure)
 		snprintf(text, size, "%s", history->failure);
 	else

@@ -31,7 +31,7 @@ struct ndv_qp_history {
 	u64 completed_bytes;
 	/* Why it is in the error or SQE state; NULL if its program chose that. */
 	const char *failure;
-	u16 peer_mtu; /* not 0 if the failure comes of unequal path MTUs */
+	u16 peer_mtu;		/* not 0 if the failure comes of unequal path MTUs */
 	bool peer_mtu_is_least; /* a packet shows only that it is no smaller */
 	struct ndv_key_fault key_fault;
 };

@@ -56,8 +56,11 @@ int ndv_key_alloc(struct ndv_device *device, struct ndv_key *key);
 
 static inline bool ndv_key_covers(const struct ndv_key *key, u32 access, u64 address, u64 length)
 {
-	return (key->access & access) == access && address >= key->iova && length <= key->length &&
-	       address - key->iova <= key->length - length;
+	/* A key's range does not wrap, so an address before its start gives too large an offset. */
+	const u64 offset = address - key->iova;
+
+	return (key->access & access) == access && offset <= key->length &&
+	       length <= key->length - offset;
 }
 
 static inline bool ndv_key_allows(const struct ndv_key *key, const struct ndv_pd *pd, u32 value,

@@ -134,13 +134,13 @@ static void copy_bytes(u8 *to, const u8 *from, u32 length, bool from_link)
  * Programs poll the end of a buffer to learn that all of it has arrived. So the end is one
  * release store, of a whole word where the buffer ends with one.
  */
-#define COPY_ENDING_WITH(type, to, from, length, from_link)                \
+#define COPY_ENDING_WITH(type, to, from, length, from_link)     \
 	do {                                                    \
 		const u32 body = (length) - (u32)sizeof(type);  \
 		type last;                                      \
                                                                 \
 		memcpy(&last, (from) + body, sizeof(last));     \
-		copy_bytes(to, from, body, from_link);                     \
+		copy_bytes(to, from, body, from_link);          \
 		ndv_store_release((type *)((to) + body), last); \
 	} while (0)
 

@@ -69,6 +69,12 @@ static inline bool ndv_send_entry_holds(const struct ndv_qp *qp, u32 units)
 	return units <= NDV_WQE_MAX_UNITS && units * NDV_WQE_UNIT <= 1U << qp->geometry.send.shift;
 }
 
+/* For a send entry whose control segment has @flags. */
+static inline bool ndv_is_signalled(const struct ndv_qp *qp, u32 flags)
+{
+	return qp->signal_all | !!(flags & NDV_WQE_SIGNALLED);
+}
+
 /* How many PSNs a frame or message of @length takes. */
 static inline u32 ndv_psn_count(const struct ndv_qp *qp, u32 length)
 {
@@ -202,15 +208,34 @@ static inline void ndv_qp_settle(struct ndv_qp *qp)
 /* Tells the host what the QP allows, after anything that bears on it has changed. */
 void ndv_qp_export(struct ndv_qp *qp);
 
-static inline void ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq, struct ndv_cqe *cqe,
-				   bool solicited)
+/* Fills in what is particular to a completion, which is otherwise zero, and returns its opcode. */
+typedef u8 (*ndv_completion_fn)(const struct ndv_qp *qp, struct ndv_cqe *entry,
+				const void *subject);
+
+/*
+ * The entry is made in its place, and @describe is inlined with the rest. False if the CQ has
+ * overrun, which puts the QP in error.
+ */
+static ndv_always_inline bool ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *cq,
+					      ndv_completion_fn describe, const void *subject,
+					      bool solicited)
 {
-	cqe->my_qpn = ndv_to_be32(qp->qpn);
-	if (ndv_unlikely(cqe->syndrome) && ndv_load(&qp->device->leaving))
-		cqe->syndrome = NDV_WR_FLUSH_ERR;
-	if (ndv_unlikely(!ndv_cq_post(cq, cqe, solicited)))
+	struct ndv_cqe *entry;
+
+	ndv_lock(&cq->lock);
+	if (ndv_unlikely(!ndv_cq_reserve(cq, &entry))) {
+		ndv_unlock(&cq->lock);
 		ndv_qp_fatal(qp, "its CQ has overrun");
+		return false;
+	}
+	memset(entry, 0, offsetof(struct ndv_cqe, reserved));
+	entry->my_qpn = ndv_to_be32(qp->qpn);
+	ndv_cq_publish(cq, entry, describe(qp, entry, subject), solicited);
+	return true;
 }
+
+/* For the send queue's entry, or the receive, whose count or slot ends in @index. */
+void ndv_qp_complete_error(struct ndv_qp *qp, bool is_send, u16 index, enum ndv_syndrome syndrome);
 
 /* These are called without the lock, and may sleep. */
 

@@ -158,7 +158,8 @@ static void apply(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask, u
 		qp->mtu_shift = NDV_MTU_SHIFT_BASE + attr->path_mtu;
 	if (mask & NDV_QP_RQ_PSN)
 		ndv_expect_psn(qp, attr->rq_psn);
-	if (qp->state == NDV_QPS_RTR && to == NDV_QPS_RTS && ndv_sequence_has(qp, NDV_SEQUENCE_FRESH))
+	if (qp->state == NDV_QPS_RTR && to == NDV_QPS_RTS &&
+	    ndv_sequence_has(qp, NDV_SEQUENCE_FRESH))
 		ndv_sequence_set(qp, NDV_SEQUENCE_FRESH, false);
 	if (mask & NDV_QP_SQ_PSN) {
 		req->unacked = attr->sq_psn & NDV_PSN_MASK;

@@ -91,6 +91,28 @@ ndv_cold void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 	ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
 }
 
+static u8 describe_error(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
+{
+	const struct ndv_cqe *error = subject;
+
+	entry->wqe_index = error->wqe_index;
+	entry->syndrome = ndv_load(&qp->device->leaving) ? NDV_WR_FLUSH_ERR : error->syndrome;
+	return error->owner_sr_opcode;
+}
+
+/* An error counts as solicited. */
+ndv_apart void ndv_qp_complete_error(struct ndv_qp *qp, bool is_send, u16 index,
+				     enum ndv_syndrome syndrome)
+{
+	const struct ndv_cqe error = {
+		.wqe_index = ndv_to_be16(index),
+		.syndrome = syndrome,
+		.owner_sr_opcode = NDV_CQE_ERROR | (is_send ? NDV_CQE_IS_SEND : 0),
+	};
+
+	ndv_qp_complete(qp, is_send ? qp->send_cq : qp->recv_cq, describe_error, &error, true);
+}
+
 static void flush_receives(struct ndv_qp *qp)
 {
 	ndv_responder_abandon_recv(qp, NDV_WR_FLUSH_ERR);

@@ -54,21 +54,10 @@ enum ndv_take_result ndv_recv_take(struct ndv_qp *qp, struct ndv_recv *recv)
 	return result;
 }
 
-void ndv_recv_complete_error(struct ndv_qp *qp, u16 index, enum ndv_syndrome syndrome)
-{
-	struct ndv_cqe cqe = {
-		.wqe_index = ndv_to_be16(index),
-		.syndrome = syndrome,
-		.owner_sr_opcode = NDV_CQE_ERROR,
-	};
-
-	ndv_qp_complete(qp, qp->recv_cq, &cqe, false);
-}
-
 static void flush_known(struct ndv_qp *qp)
 {
 	while (qp->recv_taken != qp->recv_posted)
-		ndv_recv_complete_error(qp, (u16)qp->recv_taken++, NDV_WR_FLUSH_ERR);
+		ndv_qp_complete_error(qp, false, (u16)qp->recv_taken++, NDV_WR_FLUSH_ERR);
 }
 
 void ndv_recv_flush(struct ndv_qp *qp)

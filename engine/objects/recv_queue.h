@@ -50,7 +50,6 @@ enum ndv_take_result ndv_srq_take(struct ndv_srq *srq, struct ndv_recv *recv);
 enum ndv_take_result ndv_recv_look(struct ndv_qp *qp);
 const void *ndv_recv_entry(const struct ndv_qp *qp);
 enum ndv_take_result ndv_recv_take(struct ndv_qp *qp, struct ndv_recv *recv);
-void ndv_recv_complete_error(struct ndv_qp *qp, u16 index, enum ndv_syndrome syndrome);
 /* Flushes the QP's own queue, and has the provider ring for whatever it posts later. */
 void ndv_recv_flush(struct ndv_qp *qp);
 void ndv_recv_reset(struct ndv_qp *qp);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
 #define NS_PER_US 1000U
@@ -16,21 +17,27 @@ static const struct ndv_fault bad_response = { NDV_BAD_RESP_ERR,
 static const struct ndv_fault bad_sink = { NDV_LOCAL_PROT_ERR,
 					   "a local key does not allow the response to be stored" };
 
-static void complete_oldest(struct ndv_qp *qp, u8 opcode, enum ndv_syndrome syndrome, u32 length,
-			    bool signalled)
+static u8 describe_request(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
 {
-	struct ndv_cqe cqe = {
-		.byte_cnt = ndv_to_be32(length),
-		.wqe_index = ndv_to_be16((u16)qp->requester.completed),
-		.syndrome = syndrome,
-		.owner_sr_opcode = opcode | NDV_CQE_IS_SEND,
-	};
+	const struct ndv_flight *flight = subject;
 
+	entry->byte_cnt = ndv_to_be32(flight->length);
+	entry->wqe_index = ndv_to_be16((u16)(qp->requester.completed - 1));
+	return flight->opcode | NDV_CQE_IS_SEND;
+}
+
+static void complete_oldest(struct ndv_qp *qp, const struct ndv_flight *flight)
+{
 	qp->requester.completed++;
-	qp->history.completed_requests += syndrome == NDV_SUCCESS;
-	qp->history.completed_bytes += length;
-	if (signalled)
-		ndv_qp_complete(qp, qp->send_cq, &cqe, false);
+	qp->history.completed_requests++;
+	qp->history.completed_bytes += flight->length;
+	if (flight->signalled)
+		ndv_qp_complete(qp, qp->send_cq, describe_request, flight, false);
+}
+
+static void fail_oldest(struct ndv_qp *qp, enum ndv_syndrome syndrome)
+{
+	ndv_qp_complete_error(qp, true, (u16)qp->requester.completed++, syndrome);
 }
 
 /* Leaves nothing in flight, and the next entry to be loaded afresh. */
@@ -51,8 +58,9 @@ static void skip_to_oldest(struct ndv_requester *req)
 void ndv_completer_finish_local(struct ndv_qp *qp)
 {
 	const struct ndv_wqe *wqe = &qp->requester.wqe;
+	const struct ndv_flight done = { .opcode = wqe->opcode, .signalled = wqe->signalled };
 
-	complete_oldest(qp, wqe->opcode, NDV_SUCCESS, wqe->length, wqe->signalled);
+	complete_oldest(qp, &done);
 	skip_to_oldest(&qp->requester);
 }
 
@@ -62,7 +70,7 @@ ndv_cold void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *faul
 	ndv_qp_record_failure(qp, NDV_COUNT_REQUESTER_ERRORS, fault->reason);
 	if (qp->state != NDV_QPS_ERR)
 		ndv_qp_set_state(qp, qp->transport == NDV_QPT_RC ? NDV_QPS_ERR : NDV_QPS_SQE);
-	complete_oldest(qp, NDV_CQE_ERROR, fault->syndrome, 0, true);
+	fail_oldest(qp, fault->syndrome);
 	skip_to_oldest(&qp->requester);
 }
 
@@ -72,7 +80,7 @@ ndv_cold void ndv_completer_flush(struct ndv_qp *qp)
 
 	ndv_requester_look(qp);
 	while (req->completed != req->posted)
-		complete_oldest(qp, NDV_CQE_ERROR, NDV_WR_FLUSH_ERR, 0, true);
+		fail_oldest(qp, NDV_WR_FLUSH_ERR);
 	skip_to_oldest(req);
 }
 
@@ -89,6 +97,13 @@ static ndv_cold void go_back(struct ndv_qp *qp)
 	req->short_link = NULL;
 }
 
+void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight)
+{
+	qp->requester.unacked = flight->end_psn;
+	qp->requester.progressed = true;
+	complete_oldest(qp, flight);
+}
+
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -101,7 +116,7 @@ void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 	req->progressed = true;
 	if (psn == flight->end_psn) {
 		req->fetches -= ndv_op_fetches(flight->frame_op);
-		complete_oldest(qp, flight->opcode, NDV_SUCCESS, flight->length, flight->signalled);
+		ndv_completer_succeed(qp, flight);
 	}
 	/* A response to an earlier try can overtake a retry. */
 	if (ndv_unlikely((s32)(psn - req->psn) > 0))
@@ -150,7 +165,7 @@ void ndv_completer_fetched(struct ndv_qp *qp, u32 psn)
 		resume_delivery(qp);
 }
 
-static void take_receipt(struct ndv_qp *qp, u64 receipt)
+static ndv_hot void take_receipt(struct ndv_qp *qp, u64 receipt)
 {
 	const struct ndv_requester *req = &qp->requester;
 	const struct ndv_tap *tap = ndv_tap_of(qp);
@@ -160,18 +175,17 @@ static void take_receipt(struct ndv_qp *qp, u64 receipt)
 		return;
 	if (ndv_unlikely(tap) && !ndv_tap_receipt(tap, qp, (u32)receipt & NDV_PSN_MASK))
 		return;
-	if (ndv_unlikely(ahead >= req->sent_psn - req->unacked))
-		return;
-	take_delivery(qp, req->unacked + ahead + 1);
+	if (ahead < req->sent_psn - req->unacked)
+		take_delivery(qp, req->unacked + ahead + 1);
 	ndv_requester_resume(qp);
 }
 
 ndv_hot void ndv_link_acknowledged(struct ndv_device *device, u64 receipt)
 {
-	struct ndv_qp_slot *slot = ndv_qp_slot(device, (u32)(receipt >> NDV_RECEIPT_QPN_SHIFT));
+	struct ndv_qp_slot *slot = ndv_own_qp_slot(device, (u32)(receipt >> NDV_RECEIPT_QPN_SHIFT));
 
 	ndv_lock(&slot->lock);
-	if (ndv_likely(slot->qp))
+	if (ndv_likely(slot->qp) && ndv_unlikely(!ndv_take_receipt_short(slot->qp, receipt)))
 		take_receipt(slot->qp, receipt);
 	ndv_unlock(&slot->lock);
 }
@@ -210,11 +224,12 @@ static void retry(struct ndv_qp *qp)
 static bool is_merely_late(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
-	struct ndv_link *link = qp->link;
+	struct ndv_link *link = qp->transport == NDV_QPT_UD ? NULL : ndv_qp_link(qp);
 
 	if (req->progressed || req->link_full)
 		return true;
-	return ndv_link_is_lossless(link) && link->ops->in_transit(link, qp->qpn, qp->attr.dest_qpn);
+	return ndv_link_is_lossless(link) &&
+	       link->ops->in_transit(link, qp->qpn, qp->attr.dest_qpn);
 }
 
 void ndv_completer_check_timer(struct ndv_qp *qp)
@@ -228,6 +243,8 @@ void ndv_completer_check_timer(struct ndv_qp *qp)
 		return;
 	}
 	req->deadline = 0;
+	/* The long way sets the timer again. */
+	req->short_link = NULL;
 	if (req->rnr_wait) {
 		req->rnr_wait = false;
 	} else if (req->unacked != req->sent_psn && !is_merely_late(qp)) {
@@ -303,7 +320,8 @@ static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct
 
 	if (fault)
 		return fault;
-	if (wqe.opcode != flight->opcode || !ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
+	if (wqe.opcode != flight->opcode ||
+	    !ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
 		return &bad_sink;
 	return NULL;
 }
@@ -322,8 +340,7 @@ static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_fr
 		ndv_qp_explain_mtu(qp, &response->header);
 		return &bad_response;
 	}
-	if (length > left ||
-	    (length != left && !ndv_is_whole_mtus(qp, length)) ||
+	if (length > left || (length != left && !ndv_is_whole_mtus(qp, length)) ||
 	    ndv_psn_count(qp, length) > req->sent_psn - req->unacked)
 		return &bad_response;
 	if (qp->link == &qp->device->loopback)
@@ -351,7 +368,8 @@ static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *respo
 	if (fault)
 		ndv_completer_fail(qp, fault);
 	else
-		ndv_completer_fetched(qp, qp->requester.unacked + ndv_psn_count(qp, response->header.length));
+		ndv_completer_fetched(qp, qp->requester.unacked +
+						  ndv_psn_count(qp, response->header.length));
 }
 
 ndv_hot void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *response)

@@ -23,7 +23,8 @@ static bool hand_over(struct ndv_qp *qp, struct ndv_link *link, const struct ndv
 		ndv_completer_take_response(qp, frame);
 		ndv_requester_run(qp);
 	}
-	return responded && (ndv_likely(!tap) || ndv_tap_loopback_response(tap, qp, frame, response));
+	return responded &&
+	       (ndv_likely(!tap) || ndv_tap_loopback_response(tap, qp, frame, response));
 }
 
 static ndv_hot bool deliver(struct ndv_device *device, struct ndv_link *link, u32 qpn,

@@ -39,19 +39,18 @@ static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool 
 		return outcome;
 	if (end > qp->responder.recv_length || end > NDV_MAX_MESSAGE)
 		return refuse(execution, NDV_RECV_TOO_SHORT, "the message exceeds the receive");
-	if (check_keys && !ndv_sg_allows(ndv_recv_pd(qp), ndv_recv_list(&qp->responder.recv), (u32)end,
-					 NDV_ACCESS_LOCAL_WRITE))
+	if (check_keys && !ndv_sg_allows(ndv_recv_pd(qp), ndv_recv_list(&qp->responder.recv),
+					 (u32)end, NDV_ACCESS_LOCAL_WRITE))
 		return bad_recv_key(execution);
 	return NDV_DONE;
 }
 
-static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_source from,
-				u32 length)
+static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_source from, u32 length)
 {
 	struct ndv_responder *resp = &execution->qp->responder;
 
-	if (!ndv_sg_scatter(ndv_recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset, from,
-			    length))
+	if (!ndv_sg_scatter(ndv_recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset,
+			    from, length))
 		return bad_recv_key(execution);
 	resp->offset += length;
 	return NDV_DONE;
@@ -178,7 +177,8 @@ static void read_from(struct ndv_span *span, void *argument)
 	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
 	const struct ndv_payload source = { span, 1 };
 
-	ndv_payload_copy(&request->payload, (struct ndv_source){ &source, 0 }, request->header.length);
+	ndv_payload_copy(&request->payload, (struct ndv_source){ &source, 0 },
+			 request->header.length);
 }
 
 /* By loopback the data goes straight to the sink, unless the requester would refuse its packets. */
@@ -193,7 +193,7 @@ enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
 	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_READ, header->address,
-					   ndv_max(header->total, header->length) };
+					   header->length };
 	const struct ndv_pending_response pending = {
 		.op = NDV_FRAME_READ_DATA,
 		.flags = NDV_FRAME_FIRST,
@@ -211,6 +211,18 @@ enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 	if (outcome == NDV_DONE)
 		ndv_responses_add(qp, &pending);
 	return outcome;
+}
+
+u32 ndv_readable_parts(const struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_READ, header->address, 0 };
+
+	do {
+		remote.length += NDV_READ_PART;
+	} while (remote.length < header->length &&
+		 ndv_access_remote(execution->qp, &remote, only_check, NULL));
+	return remote.length - NDV_READ_PART;
 }
 
 /* The CPU's own atomics, so the result holds against every QP and every process. */

@@ -30,6 +30,8 @@ struct ndv_execution {
 enum ndv_outcome ndv_execute(struct ndv_execution *execution);
 /* Also for one that is repeated. */
 enum ndv_outcome ndv_execute_read(struct ndv_execution *execution);
+/* How much of a read that its key forbids lies in whole parts, before the first that it forbids. */
+u32 ndv_readable_parts(const struct ndv_execution *execution);
 /* For a single packet whose outcome is not NDV_DONE. */
 void ndv_responder_refuse(const struct ndv_execution *execution);
 void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original);

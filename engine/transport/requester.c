@@ -34,11 +34,17 @@ static ndv_cold u32 fail_in_turn(struct ndv_qp *qp, const struct ndv_fault *faul
 	return STALLED;
 }
 
-bool ndv_requester_look(struct ndv_qp *qp)
+u32 ndv_requester_record(const struct ndv_qp *qp)
 {
 	const struct ndv_producer_record *record = qp->mapped[NDV_QP_SEND_RECORD].address;
+
+	return ndv_read_record(&record->posted);
+}
+
+bool ndv_requester_look(struct ndv_qp *qp)
+{
 	struct ndv_requester *req = &qp->requester;
-	const u32 posted = ndv_read_record(&record->posted);
+	const u32 posted = ndv_requester_record(qp);
 	const u32 outstanding = posted - req->completed;
 
 	if (outstanding > qp->geometry.send.entries || outstanding < req->posted - req->completed) {
@@ -344,9 +350,9 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 	const bool oldest = ndv_link_is_lossless(link) && qp->transport == NDV_QPT_RC &&
 			    req->unacked == req->sent_psn && !ndv_tap_of(qp);
 	/* Loopback hands the responder the sink of a read, to save it a copy and a way back. */
-	const bool describes = !ndv_op_fetches(wqe->frame_op) ||
-			       (wqe->frame_op == NDV_FRAME_READ &&
-				(oldest || link == &qp->device->loopback));
+	const bool describes =
+		!ndv_op_fetches(wqe->frame_op) ||
+		(wqe->frame_op == NDV_FRAME_READ && (oldest || link == &qp->device->loopback));
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
 
@@ -399,13 +405,15 @@ static u32 step(struct ndv_qp *qp)
 	return qp->transport == NDV_QPT_UD ? send_datagram(qp) : send_connected(qp, link);
 }
 
-/* The short way needs a QP that is between requests, with nothing to repeat and nothing to wait for. */
+/* The short way needs a QP that is between requests, with nothing to repeat and nothing to wait
+ * for. */
 static bool open_short_way(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
 	const bool open = ndv_link_is_lossless(qp->link) && !ndv_load(&qp->link->provisional) &&
 			  qp->transport == NDV_QPT_RC && qp->state == NDV_QPS_RTS && !req->busy &&
-			  !req->rnr_wait && !req->delayed && req->next == req->started;
+			  !req->rnr_wait && !req->delayed && req->next == req->started &&
+			  !req->retries && !req->rnr_retries && !req->retrying;
 
 	req->short_link = open ? qp->link : NULL;
 	if (open) {
@@ -443,15 +451,10 @@ static ndv_hot void run_long_way(struct ndv_qp *qp)
 		ndv_completer_start_timer(qp);
 }
 
-void ndv_requester_run(struct ndv_qp *qp)
+ndv_hot void ndv_requester_run(struct ndv_qp *qp)
 {
 	if (!qp->requester.short_link || !ndv_send_short(qp))
 		run_long_way(qp);
-}
-
-static ndv_hot void run_again(struct ndv_qp *qp)
-{
-	ndv_requester_run(qp);
 }
 
 /* Whatever is posted later comes with a doorbell. */
@@ -459,6 +462,6 @@ void ndv_requester_resume(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
 
-	if (!req->short_link || req->next != req->posted)
-		run_again(qp);
+	if (ndv_unlikely(!req->short_link || req->next != req->posted))
+		ndv_requester_run(qp);
 }

@@ -49,7 +49,7 @@ struct ndv_requester {
 	u8 retries; /* used since the last progress */
 	u8 rnr_retries;
 	bool busy;
-	bool loaded;	  /* @wqe holds entry @next */
+	bool loaded; /* @wqe holds entry @next */
 	bool link_full;
 	bool rnr_wait;
 	bool delayed;	 /* entry @next has waited as long as the tap wants */
@@ -57,7 +57,8 @@ struct ndv_requester {
 	bool progressed; /* since the timer was set */
 	u64 deadline;	 /* 0 while no timer is set */
 	u64 receipt;	 /* what all receipts of this life of the QP share */
-	/* The link has acknowledged what precedes this, but a read or atomic still lacks its data. */
+	/* The link has acknowledged what precedes this, but a read or atomic still lacks its data.
+	 */
 	u32 delivered;
 	bool has_delivered;
 	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
@@ -84,6 +85,8 @@ static inline u64 ndv_receipt_for(const struct ndv_requester *req, u32 psn)
 void ndv_requester_run(struct ndv_qp *qp);
 /* The same after a request has completed, which may have made room for another. */
 void ndv_requester_resume(struct ndv_qp *qp);
+/* What the send record says, unchecked. */
+u32 ndv_requester_record(const struct ndv_qp *qp);
 /* Reads the send record. False, and the QP in error, if it is corrupt. */
 bool ndv_requester_look(struct ndv_qp *qp);
 
@@ -95,7 +98,10 @@ void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *resp
 bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn);
 /* The oldest request has succeeded up to @psn, which lies within it or at its end. */
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn);
-/* The same once data has been stored, for which later requests may have been waiting. */
+/* The oldest request, which is in @flight, has succeeded. Nothing of it may need repeating. */
+void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight);
+/* As ndv_completer_advance() once data has been stored, for which later requests may have been
+ * waiting. */
 void ndv_completer_fetched(struct ndv_qp *qp, u32 psn);
 /* Completes the oldest entry, which is not in flight, as a success. */
 void ndv_completer_finish_local(struct ndv_qp *qp);

@@ -8,6 +8,7 @@
  * never depends on how many packets a link carries at once.
  */
 #include "engine/transport/execute.h"
+#include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
 enum responder_state {
@@ -177,9 +178,11 @@ static enum responder_state check_length(struct ndv_execution *execution)
 
 void ndv_responder_count(struct ndv_qp *qp, u32 length, bool last)
 {
+	struct ndv_responder_record *record = qp->record;
+
 	qp->responder.messages += last;
-	qp->record->requests += last;
-	qp->record->bytes += length;
+	record->requests += last;
+	record->bytes += length;
 }
 
 /* 9.7.4.1.5 to 9.7.4.1.7: keys and receives are checked where they are used, in execute.c. */
@@ -225,13 +228,13 @@ static enum responder_state acknowledge(struct ndv_execution *execution)
 }
 
 /* 11.4.2.1: a receive completes with the end of a send, or of a write with immediate data. */
-static enum responder_state complete(struct ndv_execution *execution)
+static enum responder_state complete_receive(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 
 	if ((header->flags & NDV_FRAME_LAST) &&
 	    (header->op == NDV_FRAME_SEND || (header->flags & NDV_FRAME_IMM)))
-		ndv_responder_complete_recv(execution->qp, header, execution->request->path);
+		ndv_responder_complete_recv(execution->qp, execution->request);
 	return ACCEPTED;
 }
 
@@ -299,6 +302,21 @@ static ndv_cold enum responder_state out_of_sequence(struct ndv_execution *execu
 	return drop(qp, NDV_COUNT_SEQUENCE_ERRORS, "a request is ahead of its turn");
 }
 
+/* A read of many parts is served as far as it would be if each were asked for by itself. */
+static void refuse_rest_of_read(const struct ndv_execution *refused)
+{
+	struct ndv_frame_header header = *refused->header;
+	struct ndv_execution execution = *refused;
+
+	header.length = ndv_readable_parts(refused);
+	execution.header = &header;
+	if (header.length && execute(&execution) != REFUSE)
+		header.psn = end_psn(execution.qp, &header);
+	execution = *refused;
+	execution.header = &header;
+	ndv_responder_refuse(&execution);
+}
+
 /* 9.9.3: what follows from a fault depends on its class and on the transport, in refusal.c. */
 static ndv_cold enum responder_state refuse_request(struct ndv_execution *execution)
 {
@@ -306,7 +324,11 @@ static ndv_cold enum responder_state refuse_request(struct ndv_execution *execut
 		return NEEDS_CUTTING;
 	if (execution->reason == misfit && execution->qp->transport == NDV_QPT_RC)
 		ndv_qp_explain_mtu(execution->qp, execution->header);
-	ndv_responder_refuse(execution);
+	if (execution->header->op == NDV_FRAME_READ && execution->outcome == NDV_FORBIDDEN &&
+	    ndv_link_is_lossless(execution->qp->link))
+		refuse_rest_of_read(execution);
+	else
+		ndv_responder_refuse(execution);
 	return DROPPED;
 }
 
@@ -330,7 +352,7 @@ static enum responder_state take_step(struct ndv_execution *execution, enum resp
 	case ACKNOWLEDGE:
 		return acknowledge(execution);
 	case COMPLETE:
-		return complete(execution);
+		return complete_receive(execution);
 	case DUPLICATE:
 		return duplicate(execution);
 	case OUT_OF_SEQUENCE:
@@ -400,5 +422,7 @@ void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_fram
 	if (ndv_unlikely(end == NEEDS_CUTTING))
 		take_packet_by_packet(&execution);
 	ndv_responses_send(qp);
-	qp->responder.short_link = may_go_short(qp) ? qp->link : NULL;
+	qp->responder.short_link = NULL;
+	if (may_go_short(qp))
+		ndv_open_short_responder(qp);
 }

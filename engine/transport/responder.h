@@ -48,9 +48,10 @@ struct ndv_atomic_results {
 struct ndv_responder {
 	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
 	struct ndv_link *short_link;
+	u32 short_shape; /* the first word of the headers that it takes */
 	u32 messages;
 
-	u8 op; /* of the message in progress */
+	u8 op;	    /* of the message in progress */
 	u32 offset; /* bytes of the message so far */
 	u32 key;    /* these three of a write */
 	u32 total;
@@ -73,14 +74,13 @@ void ndv_responder_reject(struct ndv_qp *qp, u32 psn, u8 nak, const char *reason
 
 /* Takes the next receive, unless one is held. */
 enum ndv_take_result ndv_responder_hold_recv(struct ndv_qp *qp);
-/* Completes the one that is held, for the message that ends with @header. */
-void ndv_responder_complete_recv(struct ndv_qp *qp, const struct ndv_frame_header *header,
-				 const struct ndv_path *path);
+/* Completes the one that is held, for the message that ends with the frame @last. */
+void ndv_responder_complete_recv(struct ndv_qp *qp, const struct ndv_frame *last);
 /* Completes a receive that is taken but not filled. */
 void ndv_responder_abandon_recv(struct ndv_qp *qp, enum ndv_syndrome syndrome);
-/* The completion of receive @index by a connected QP's message of @length. */
-struct ndv_cqe ndv_recv_completion(const struct ndv_qp *qp, const struct ndv_frame_header *header,
-				   u16 index, u32 length);
+/* As an ndv_completion_fn, for receive @index and a message of @length that ends with @header. */
+u8 ndv_describe_recv(const struct ndv_qp *qp, struct ndv_cqe *entry,
+		     const struct ndv_frame_header *header, u16 index, u32 length);
 
 struct ndv_frame_header ndv_response_header(const struct ndv_qp *qp, u8 op, u32 psn, u8 syndrome);
 void ndv_responses_acknowledge(struct ndv_qp *qp, u32 psn, u8 syndrome);

@@ -42,7 +42,8 @@ void ndv_responses_rewind(struct ndv_qp *qp, u32 psn)
 	struct ndv_responses *responses = &qp->responder.responses;
 
 	while (responses->count) {
-		const struct ndv_pending_response *last = pending_at(responses, responses->count - 1);
+		const struct ndv_pending_response *last =
+			pending_at(responses, responses->count - 1);
 
 		if (ndv_psn_diff(last->psn + ndv_psn_count(qp, last->length), psn) <= 0)
 			break;
@@ -71,7 +72,8 @@ static bool peek(struct ndv_qp *qp, struct ndv_frame_header *header)
 	const struct ndv_pending_response *pending = pending_at(responses, 0);
 
 	if (!responses->count) {
-		*header = ndv_response_header(qp, NDV_FRAME_ACK, responses->ack_psn, responses->syndrome);
+		*header = ndv_response_header(qp, NDV_FRAME_ACK, responses->ack_psn,
+					      responses->syndrome);
 		return responses->ack_pending;
 	}
 	*header = ndv_response_header(qp, pending->op, pending->psn, NDV_ACK);
@@ -123,8 +125,7 @@ static void send_with(struct ndv_span *span, void *argument)
 	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp))
 		return;
 	sending->frame.payload = (struct ndv_payload){ span, span ? 1 : 0 };
-	sending->taken =
-		ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, 0));
+	sending->taken = ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, 0));
 	if (ndv_unlikely(tap) && sending->taken)
 		ndv_tap_observe(tap, qp, &sending->frame);
 }

@@ -3,33 +3,39 @@
 
 #include "engine/transport/tap.h"
 
-/* The address of @length bytes, at least one, that a key allows; or NULL. */
-static u8 *reach(struct ndv_qp *qp, enum ndv_key_use use, u32 key, u32 access, u64 address,
-		 u32 length)
+/* Sets @bytes to the address of @length bytes, at least one, if a key allows the access. */
+static bool reach(struct ndv_qp *qp, enum ndv_key_use use, u32 key, u32 access, u64 address,
+		  u32 length, void **bytes)
 {
 	const struct ndv_mr *mr = qp->key_cache.regions[use];
 
 	if (ndv_unlikely(mr->key.value != key)) {
 		if (!ndv_key_cache_fill(qp, use, key))
-			return NULL;
+			return false;
 		mr = qp->key_cache.regions[use];
 	}
 	if (ndv_unlikely(!ndv_key_covers(&mr->key, access, address, length)))
-		return NULL;
-	return ndv_memory_map(&mr->memory, address - mr->key.iova);
+		return false;
+	*bytes = ndv_memory_map(&mr->memory, address - mr->key.iova);
+	return true;
 }
 
 /* Likewise for a data segment, which may lie in a ring. Each of its fields is read once. */
-static u8 *reach_segment(struct ndv_qp *qp, enum ndv_key_use use,
-			 const struct ndv_wqe_data_seg *seg, u32 access, u32 length)
+static bool reach_segment(struct ndv_qp *qp, enum ndv_key_use use,
+			  const struct ndv_wqe_data_seg *seg, u32 access, u32 length, void **bytes)
 {
 	return reach(qp, use, ndv_from_be32(ndv_load(&seg->lkey)), access,
-		     ndv_from_be64(ndv_load(&seg->addr)), length);
+		     ndv_from_be64(ndv_load(&seg->addr)), length, bytes);
 }
 
 static u32 length_of(const struct ndv_wqe_data_seg *seg)
 {
 	return ndv_from_be32(ndv_load(&seg->byte_count));
+}
+
+static u32 entry_opcode(const struct ndv_wqe_ctrl_seg *ctrl)
+{
+	return ndv_from_be32(ndv_load(&ctrl->owner_opcode)) & NDV_WQE_OPCODE_MASK;
 }
 
 static bool is_one_packet(const struct ndv_qp *qp, u32 length)
@@ -46,49 +52,50 @@ enum short_step {
 };
 
 /* The payload that starts at @seg, in an entry of @size units of which @lead come before it. */
-static void *find_payload(struct ndv_qp *qp, struct ndv_wqe_data_seg *seg, u8 op, u32 lead,
-			  u32 size, u32 *length)
+static bool find_payload(struct ndv_qp *qp, struct ndv_wqe_data_seg *seg, u8 op, u32 lead, u32 size,
+			 u32 *length, void **bytes)
 {
 	const u32 header = sizeof(struct ndv_wqe_inline_seg);
 
 	*length = length_of(seg);
-	if (is_one_packet(qp, *length) && size == lead + 1)
+	if (ndv_likely(is_one_packet(qp, *length) && size == lead + 1))
 		return reach_segment(qp, NDV_KEY_FOR_SEND, seg,
-				     op == NDV_FRAME_READ ? NDV_ACCESS_LOCAL_WRITE : 0, *length);
+				     op == NDV_FRAME_READ ? NDV_ACCESS_LOCAL_WRITE : 0, *length,
+				     bytes);
 	*length ^= NDV_WQE_INLINE;
-	if (op == NDV_FRAME_READ || !is_one_packet(qp, *length) || !ndv_send_entry_holds(qp, size) ||
-	    lead * NDV_WQE_UNIT + header + *length > size * NDV_WQE_UNIT)
-		return NULL;
-	return (u8 *)seg + header;
+	*bytes = (u8 *)seg + header;
+	return op != NDV_FRAME_READ && is_one_packet(qp, *length) &&
+	       ndv_send_entry_holds(qp, size) &&
+	       lead * NDV_WQE_UNIT + header + *length <= size * NDV_WQE_UNIT;
 }
 
-static void take_off(struct ndv_qp *qp, u8 opcode, u8 op, u32 length, bool signalled)
+static void move_on(struct ndv_requester *req, u32 count, u32 psn)
 {
-	struct ndv_requester *req = &qp->requester;
-	const u32 count = req->next;
-	const u32 psn = req->psn;
-
-	*ndv_flight_of(qp, count) =
-		(struct ndv_flight){ psn, psn + 1, length, opcode, op, signalled };
-	req->next = count + 1;
-	req->started = count + 1;
-	req->psn = psn + 1;
-	req->sent_psn = psn + 1;
-	req->end_psn = psn + 1;
-	req->fetches += op == NDV_FRAME_READ;
+	req->next = count;
+	req->started = count;
+	req->psn = psn;
+	req->sent_psn = psn;
+	req->end_psn = psn;
 }
 
-static ndv_apart enum short_step finish_at_once(struct ndv_qp *qp)
+/* The request was put in flight before the link saw it, so that little has to outlast that call. */
+static ndv_apart enum short_step follow_verdict(struct ndv_qp *qp, enum ndv_link_verdict verdict)
 {
 	struct ndv_requester *req = &qp->requester;
 
-	ndv_completer_advance(qp, req->psn);
-	/* Only the long way keeps to a budget, and such requests are not limited by any window. */
-	return req->short_link && req->next == req->posted ? SHORT_WAITS : SHORT_GIVES_UP;
+	if (verdict == NDV_LINK_DONE) {
+		ndv_completer_advance(qp, req->psn);
+		/* No window limits such requests, and only the long way keeps to a budget. */
+		return req->short_link && req->next == req->posted ? SHORT_WAITS : SHORT_GIVES_UP;
+	}
+	move_on(req, req->next - 1, req->psn - 1);
+	req->fetches -= ndv_flight_of(qp, req->next)->frame_op == NDV_FRAME_READ;
+	return verdict == NDV_LINK_FULL ? SHORT_WAITS : SHORT_GIVES_UP;
 }
 
-/* @opcode is a constant wherever this is inlined. A fence is part of @size, and makes it too big. */
-static enum short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ctrl, u8 opcode)
+/* @opcode is a constant wherever this is inlined. A fence is part of the size, and spoils it. */
+static enum short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ctrl, u32 count,
+				  u8 opcode)
 {
 	const struct ndv_opcode_rule *rule = &ndv_opcode_rules[opcode];
 	const struct ndv_wqe_raddr_seg *raddr = (void *)(ctrl + 1);
@@ -96,71 +103,80 @@ static enum short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ct
 	const u8 op = rule->frame_op;
 	struct ndv_frame_header header;
 	enum ndv_link_verdict verdict;
+	u32 length, flags, psn;
 	void *bytes;
-	u32 flags;
 
-	if (ndv_unlikely(!ndv_requester_has_room(qp, op)))
+	if (op == NDV_FRAME_READ && !ndv_requester_has_room(qp, op))
 		return SHORT_WAITS;
-	bytes = find_payload(qp, (void *)(ctrl + 1 + rule->units), op, 1 + rule->units,
-			     ndv_load(&ctrl->fence_size), &header.length);
-	if (ndv_unlikely(!bytes))
+	if (ndv_unlikely(!find_payload(qp, (void *)(ctrl + 1 + rule->units), op, 1 + rule->units,
+				       ndv_load(&ctrl->fence_size), &length, &bytes)))
 		return SHORT_GIVES_UP;
 	flags = ndv_from_be32(ndv_load(&ctrl->flags));
+	psn = req->psn;
 	header.op = op;
 	header.flags = NDV_FRAME_FIRST | NDV_FRAME_WANTS_ACK | ndv_last_flags(rule, flags);
 	header.transport = NDV_QPT_RC;
 	header.mtu_shift = (u8)qp->mtu_shift;
 	header.dest_qpn = qp->attr.dest_qpn;
 	header.src_qpn = qp->qpn;
-	header.psn = req->psn & NDV_PSN_MASK;
-	header.total = header.length;
+	header.psn = psn & NDV_PSN_MASK;
+	header.length = length;
+	header.total = length;
 	header.imm = rule->last_flags ? ndv_from_be32(ndv_load(&ctrl->imm)) : 0;
 	header.key = 0;
 	if (op != NDV_FRAME_SEND) {
-		header.flags |= req->unacked == req->psn ? NDV_FRAME_OLDEST : 0;
+		header.flags |= req->unacked == psn ? NDV_FRAME_OLDEST : 0;
 		header.key = ndv_from_be32(ndv_load(&raddr->rkey));
 		header.address = ndv_from_be64(ndv_load(&raddr->raddr));
 	}
+	*ndv_flight_of(qp, count) = (struct ndv_flight){
+		psn, psn + 1, length, opcode, op, ndv_is_signalled(qp, flags),
+	};
+	move_on(req, count + 1, psn + 1);
+	req->fetches += op == NDV_FRAME_READ;
 	verdict = req->short_link->ops->send_short(
 		req->short_link, &header, bytes,
-		op == NDV_FRAME_READ ? 0 : ndv_receipt_for(req, header.psn));
-	req->link_full = verdict == NDV_LINK_FULL;
-	if (ndv_unlikely(verdict == NDV_LINK_FULL || verdict == NDV_LINK_BUSY))
-		return req->link_full ? SHORT_WAITS : SHORT_GIVES_UP;
-	take_off(qp, opcode, op, header.length, qp->signal_all || (flags & NDV_WQE_SIGNALLED));
-	if (op != NDV_FRAME_SEND && verdict == NDV_LINK_DONE)
-		return finish_at_once(qp);
+		op == NDV_FRAME_READ ? 0 : ndv_receipt_for(req, psn));
+	if (ndv_unlikely(verdict != NDV_LINK_TAKEN))
+		return follow_verdict(qp, verdict);
 	if (ndv_unlikely(!req->deadline))
 		ndv_completer_start_timer(qp);
 	return SHORT_SENT;
 }
 
-static enum short_step send_next(struct ndv_qp *qp)
+static enum short_step send_next(struct ndv_qp *qp, u32 count)
 {
-	struct ndv_wqe_ctrl_seg *ctrl = ndv_send_entry(qp, qp->requester.next);
-	const u32 opcode = ndv_from_be32(ndv_load(&ctrl->owner_opcode)) & NDV_WQE_OPCODE_MASK;
+	struct ndv_wqe_ctrl_seg *ctrl = ndv_send_entry(qp, count);
+	const u32 opcode = entry_opcode(ctrl);
 
 	if (opcode == NDV_WQE_SEND)
-		return send_entry(qp, ctrl, NDV_WQE_SEND);
+		return send_entry(qp, ctrl, count, NDV_WQE_SEND);
 	if (opcode == NDV_WQE_WRITE)
-		return send_entry(qp, ctrl, NDV_WQE_WRITE);
+		return send_entry(qp, ctrl, count, NDV_WQE_WRITE);
 	if (opcode == NDV_WQE_READ)
-		return send_entry(qp, ctrl, NDV_WQE_READ);
+		return send_entry(qp, ctrl, count, NDV_WQE_READ);
 	if (opcode == NDV_WQE_SEND_IMM)
-		return send_entry(qp, ctrl, NDV_WQE_SEND_IMM);
+		return send_entry(qp, ctrl, count, NDV_WQE_SEND_IMM);
 	if (opcode == NDV_WQE_WRITE_IMM)
-		return send_entry(qp, ctrl, NDV_WQE_WRITE_IMM);
+		return send_entry(qp, ctrl, count, NDV_WQE_WRITE_IMM);
 	return SHORT_GIVES_UP;
 }
 
-bool ndv_send_short(struct ndv_qp *qp)
+/* Whether the next entry is a read that the QP has no room for, and so holds up the rest. */
+static bool read_has_to_wait(const struct ndv_qp *qp)
+{
+	return !ndv_requester_has_room(qp, NDV_FRAME_READ) &&
+	       entry_opcode(ndv_send_entry(qp, qp->requester.next)) == NDV_WQE_READ;
+}
+
+ndv_hot bool ndv_send_short(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
 
 	if (ndv_unlikely(ndv_tap_of(qp) || !ndv_requester_look(qp)))
 		return false;
-	while (req->next != req->posted) {
-		const enum short_step step = send_next(qp);
+	while (req->next != req->posted && ndv_requester_has_room(qp, NDV_FRAME_SEND)) {
+		const enum short_step step = send_next(qp, req->next);
 
 		if (ndv_unlikely(step != SHORT_SENT))
 			return step == SHORT_WAITS;
@@ -168,28 +184,84 @@ bool ndv_send_short(struct ndv_qp *qp)
 	return true;
 }
 
-static bool take_read_data(struct ndv_qp *qp, const struct ndv_frame_header *header,
-			   const void *bytes)
+bool ndv_send_only_entry(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u32 count = req->posted;
+
+	if (ndv_unlikely(!req->short_link || ndv_tap_of(qp) ||
+			 ndv_requester_record(qp) != count + 1 ||
+			 count - req->completed >= qp->geometry.send.entries))
+		return false;
+	ndv_store(&req->posted, count + 1);
+	if (ndv_unlikely(req->next != count))
+		return read_has_to_wait(qp);
+	return !ndv_requester_has_room(qp, NDV_FRAME_SEND) ||
+	       send_next(qp, count) != SHORT_GIVES_UP;
+}
+
+/* A receipt is for a whole request here, so one that is for part of a long one is left over. */
+bool ndv_take_receipt_short(struct ndv_qp *qp, u64 receipt)
+{
+	struct ndv_requester *req = &qp->requester;
+	const u32 ahead = ((u32)receipt - req->unacked) & NDV_PSN_MASK;
+	const u32 end = req->unacked + ahead + 1;
+
+	if (ndv_unlikely(!req->short_link || ndv_tap_of(qp) || req->fetches ||
+			 (receipt ^ req->receipt) > NDV_RECEIPT_PSN_MASK ||
+			 ahead >= req->sent_psn - req->unacked))
+		return false;
+	for (;;) {
+		const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
+		const s32 beyond = (s32)(flight->end_psn - end);
+
+		if (ndv_unlikely(beyond > 0))
+			return false;
+		ndv_completer_succeed(qp, flight);
+		if (!beyond)
+			break;
+	}
+	ndv_requester_resume(qp);
+	return true;
+}
+
+/* Needs room for a request. False if there may be more to do than it has done. */
+static bool send_one_more(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
+	const enum short_step step = send_next(qp, req->next);
+
+	return step == SHORT_WAITS ||
+	       (step == SHORT_SENT && (req->next == req->posted || read_has_to_wait(qp)));
+}
+
+static ndv_hot bool take_read_data(struct ndv_qp *qp, const struct ndv_frame_header *header,
+				   const void *bytes)
+{
+	struct ndv_requester *req = &qp->requester;
 	const struct ndv_flight *flight = ndv_flight_of(qp, req->completed);
 	const struct ndv_wqe_ctrl_seg *ctrl = ndv_send_entry(qp, req->completed);
 	const struct ndv_wqe_data_seg *seg = (const void *)(ctrl + 2);
 	const u32 length = header->length;
-	u8 *sink;
+	void *sink;
 
+	if (header->op != NDV_FRAME_READ_DATA || header->transport != NDV_QPT_RC ||
+	    header->mtu_shift != qp->mtu_shift)
+		return false;
 	if (req->completed == req->started || header->psn != (req->unacked & NDV_PSN_MASK) ||
-	    flight->opcode != NDV_WQE_READ || flight->length != length)
+	    flight->opcode != NDV_WQE_READ || flight->length != length || req->has_delivered)
 		return false;
-	if ((ndv_from_be32(ndv_load(&ctrl->owner_opcode)) & NDV_WQE_OPCODE_MASK) != NDV_WQE_READ ||
-	    ndv_load(&ctrl->fence_size) != 3 || length_of(seg) != length)
+	if (entry_opcode(ctrl) != NDV_WQE_READ || ndv_load(&ctrl->fence_size) != 3 ||
+	    length_of(seg) != length)
 		return false;
-	sink = reach_segment(qp, NDV_KEY_FOR_SEND, seg, NDV_ACCESS_LOCAL_WRITE, length);
-	if (!sink)
+	if (!reach_segment(qp, NDV_KEY_FOR_SEND, seg, NDV_ACCESS_LOCAL_WRITE, length, &sink))
 		return false;
 	ndv_copy_arrived(sink, bytes, length);
-	ndv_completer_fetched(qp, req->unacked + 1);
-	ndv_requester_resume(qp);
+	req->fetches--;
+	ndv_completer_succeed(qp, flight);
+	/* Reads are few at a time, so the room that one leaves is usually for just one more. */
+	if (ndv_unlikely(!req->short_link) || (req->next != req->posted && !send_one_more(qp)))
+		ndv_requester_run(qp);
 	return true;
 }
 
@@ -197,113 +269,169 @@ static bool take_read_data(struct ndv_qp *qp, const struct ndv_frame_header *hea
 
 static void accept(struct ndv_qp *qp, const struct ndv_frame_header *header)
 {
+	const u32 length = header->length;
+
 	ndv_expect_psn(qp, header->psn + 1);
-	ndv_responder_count(qp, header->length, true);
+	ndv_responder_count(qp, length, true);
 }
 
 /* An SRQ's entry cannot be looked at without taking it, so the long way may find it held. */
-static ndv_apart const struct ndv_wqe_data_seg *hold_shared_recv(struct ndv_qp *qp)
+static bool find_recv(struct ndv_qp *qp, bool shared, const struct ndv_wqe_data_seg **first)
 {
-	const struct ndv_recv *recv = &qp->responder.recv;
-
-	return ndv_responder_hold_recv(qp) == NDV_TAKEN && recv->count ? recv->segs : NULL;
+	if (shared) {
+		*first = qp->responder.recv.segs;
+		return ndv_responder_hold_recv(qp) == NDV_TAKEN && qp->responder.recv.count;
+	}
+	*first = ndv_recv_entry(qp);
+	return ndv_recv_look(qp) == NDV_TAKEN;
 }
 
-/* The first segment of the next receive, or NULL. */
-static const struct ndv_wqe_data_seg *next_recv(struct ndv_qp *qp)
+static u8 describe_own(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
 {
-	if (qp->srq)
-		return hold_shared_recv(qp);
-	return ndv_recv_look(qp) == NDV_TAKEN ? ndv_recv_entry(qp) : NULL;
+	const struct ndv_frame_header *header = subject;
+
+	return ndv_describe_recv(qp, entry, header, (u16)(qp->recv_taken - 1), header->length);
 }
 
-static void complete_next_recv(struct ndv_qp *qp, const struct ndv_frame_header *header)
+static u8 describe_shared(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
 {
-	const u16 index = qp->srq ? qp->responder.recv.index : (u16)qp->recv_taken++;
-	struct ndv_cqe cqe = ndv_recv_completion(qp, header, index, header->length);
+	const struct ndv_frame_header *header = subject;
 
-	qp->responder.holds_recv = false;
-	ndv_qp_complete(qp, qp->recv_cq, &cqe, header->flags & NDV_FRAME_SOLICITED);
-	ndv_qp_settle(qp);
+	return ndv_describe_recv(qp, entry, header, qp->responder.recv.index, header->length);
 }
 
-static u8 *reach_for_peer(struct ndv_qp *qp, const struct ndv_frame_header *header, u32 access)
+static void complete_recv(struct ndv_qp *qp, bool shared, const struct ndv_frame_header *header)
 {
-	if (header->total != header->length || !(qp->attr.access & access))
-		return NULL;
-	return reach(qp, NDV_KEY_FOR_PEER, header->key, access, header->address, header->length);
+	const bool solicited = header->flags & NDV_FRAME_SOLICITED;
+	bool completed;
+
+	if (shared) {
+		qp->responder.holds_recv = false;
+		completed = ndv_qp_complete(qp, qp->recv_cq, describe_shared, header, solicited);
+	} else {
+		qp->recv_taken++;
+		completed = ndv_qp_complete(qp, qp->recv_cq, describe_own, header, solicited);
+	}
+	if (ndv_unlikely(!completed))
+		ndv_qp_settle(qp);
 }
 
-static bool take_send(struct ndv_qp *qp, struct ndv_link *link,
+static bool reach_for_peer(struct ndv_qp *qp, const struct ndv_frame_header *header, u32 access,
+			   void **bytes)
+{
+	return (qp->attr.access & access) && reach(qp, NDV_KEY_FOR_PEER, header->key, access,
+						   header->address, header->length, bytes);
+}
+
+static void land(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_frame_header *header,
+		 void *to, const void *from)
+{
+	const u32 length = header->length;
+
+	accept(qp, header);
+	ndv_copy_arrived(to, from, length);
+	link->ops->acknowledge(link);
+}
+
+static bool take_send(struct ndv_qp *qp, struct ndv_link *link, bool shared,
 		      const struct ndv_frame_header *header, const void *bytes)
 {
-	const struct ndv_wqe_data_seg *seg = next_recv(qp);
-	u8 *sink;
+	const struct ndv_wqe_data_seg *seg;
+	void *sink;
 
-	if (ndv_unlikely(!seg || length_of(seg) < header->length))
+	if (ndv_unlikely(!find_recv(qp, shared, &seg) || length_of(seg) < header->length ||
+			 !reach_segment(qp, NDV_KEY_FOR_RECV, seg, NDV_ACCESS_LOCAL_WRITE,
+					header->length, &sink)))
 		return false;
-	sink = reach_segment(qp, NDV_KEY_FOR_RECV, seg, NDV_ACCESS_LOCAL_WRITE, header->length);
-	if (ndv_unlikely(!sink))
-		return false;
-	ndv_copy_arrived(sink, bytes, header->length);
-	accept(qp, header);
-	link->ops->acknowledge(link);
-	complete_next_recv(qp, header);
+	land(qp, link, header, sink, bytes);
+	complete_recv(qp, shared, header);
 	return true;
 }
 
-static bool take_write(struct ndv_qp *qp, struct ndv_link *link,
-		       const struct ndv_frame_header *header, const void *bytes)
+static ndv_hot bool take_shared_send(struct ndv_qp *qp, const struct ndv_frame_header *header,
+				     const void *bytes)
+{
+	return take_send(qp, qp->responder.short_link, true, header, bytes);
+}
+
+static ndv_hot bool take_write(struct ndv_qp *qp, const struct ndv_frame_header *header,
+			       const void *bytes)
 {
 	const bool has_imm = header->flags & NDV_FRAME_IMM;
-	u8 *target = reach_for_peer(qp, header, NDV_ACCESS_REMOTE_WRITE);
+	const struct ndv_wqe_data_seg *unused;
+	void *target;
 
-	if (ndv_unlikely(!target || (has_imm && !next_recv(qp))))
+	if (ndv_unlikely(header->total != header->length ||
+			 !reach_for_peer(qp, header, NDV_ACCESS_REMOTE_WRITE, &target) ||
+			 (has_imm && !find_recv(qp, qp->srq, &unused))))
 		return false;
-	ndv_copy_arrived(target, bytes, header->length);
-	accept(qp, header);
-	link->ops->acknowledge(link);
+	land(qp, qp->responder.short_link, header, target, bytes);
 	if (has_imm)
-		complete_next_recv(qp, header);
+		complete_recv(qp, qp->srq, header);
 	return true;
 }
 
-static bool take_read(struct ndv_qp *qp, struct ndv_link *link,
-		      const struct ndv_frame_header *header)
+static ndv_hot bool take_read(struct ndv_qp *qp, const struct ndv_frame_header *header)
 {
-	u8 *source = reach_for_peer(qp, header, NDV_ACCESS_REMOTE_READ);
-	struct ndv_frame_header data =
-		ndv_response_header(qp, NDV_FRAME_READ_DATA, header->psn, NDV_ACK);
+	struct ndv_link *link = qp->responder.short_link;
+	struct ndv_frame_header data;
+	void *source;
 
-	if (ndv_unlikely(!source || !qp->attr.max_dest_rd_atomic || (header->flags & NDV_FRAME_IMM)))
+	if (ndv_unlikely(!qp->attr.max_dest_rd_atomic || (header->flags & NDV_FRAME_IMM) ||
+			 !reach_for_peer(qp, header, NDV_ACCESS_REMOTE_READ, &source)))
 		return false;
+	data = ndv_response_header(qp, NDV_FRAME_READ_DATA, header->psn, NDV_ACK);
 	data.flags = NDV_FRAME_WHOLE;
 	data.length = header->length;
-	data.imm = (data.imm + 1) & NDV_PSN_MASK;
+	data.imm = (qp->responder.messages + 1) & NDV_PSN_MASK;
 	if (ndv_unlikely(link->ops->send_short(link, &data, source, 0) != NDV_LINK_TAKEN))
 		return false;
 	accept(qp, header);
 	return true;
 }
 
+/* The operation, the flags, the transport and the MTU, so that one comparison checks them all. */
+static u32 shape_of(const struct ndv_frame_header *header)
+{
+	u32 word;
+
+	memcpy(&word, header, sizeof(word));
+	return word;
+}
+
+void ndv_open_short_responder(struct ndv_qp *qp)
+{
+	const struct ndv_frame_header usual = {
+		.flags = NDV_FRAME_WHOLE | NDV_FRAME_WANTS_ACK,
+		.transport = NDV_QPT_RC,
+		.mtu_shift = (u8)qp->mtu_shift,
+	};
+
+	qp->responder.short_link = qp->link;
+	qp->responder.short_shape = shape_of(&usual);
+}
+
 static bool take_frame(struct ndv_qp *qp, struct ndv_link *link,
 		       const struct ndv_frame_header *header, const void *bytes)
 {
-	const u8 optional = NDV_FRAME_IMM | NDV_FRAME_SOLICITED | NDV_FRAME_OLDEST;
+	static const struct ndv_frame_header may_differ = {
+		.op = 0xff,
+		.flags = NDV_FRAME_IMM | NDV_FRAME_SOLICITED | NDV_FRAME_OLDEST,
+	};
 
-	if (ndv_unlikely(header->transport != NDV_QPT_RC || header->src_qpn != qp->attr.dest_qpn ||
-			 header->mtu_shift != qp->mtu_shift || !is_one_packet(qp, header->length)))
+	if (ndv_unlikely(header->src_qpn != qp->attr.dest_qpn ||
+			 !is_one_packet(qp, header->length)))
 		return false;
-	if (header->op == NDV_FRAME_READ_DATA)
+	if ((shape_of(header) & ~shape_of(&may_differ)) != qp->responder.short_shape)
 		return qp->requester.short_link == link && take_read_data(qp, header, bytes);
-	if (ndv_unlikely(qp->responder.short_link != link || header->psn != ndv_expected_psn(qp) ||
-			 (header->flags & ~optional) != (NDV_FRAME_WHOLE | NDV_FRAME_WANTS_ACK)))
+	if (ndv_unlikely(qp->responder.short_link != link || header->psn != ndv_expected_psn(qp)))
 		return false;
 	if (header->op == NDV_FRAME_SEND)
-		return take_send(qp, link, header, bytes);
+		return qp->srq ? take_shared_send(qp, header, bytes) :
+				 take_send(qp, link, false, header, bytes);
 	if (header->op == NDV_FRAME_WRITE)
-		return take_write(qp, link, header, bytes);
-	return header->op == NDV_FRAME_READ && take_read(qp, link, header);
+		return take_write(qp, header, bytes);
+	return header->op == NDV_FRAME_READ && take_read(qp, header);
 }
 
 ndv_hot bool ndv_receive_short(struct ndv_device *device, struct ndv_link *link,

@@ -13,7 +13,16 @@
 
 #include "engine/objects/qp.h"
 
-/* Needs the QP's lock and the requester's short link. False if it leaves work to the long way. */
+/* Sets the responder's short link. Needs the QP's lock. */
+void ndv_open_short_responder(struct ndv_qp *qp);
+
+/* These need the QP's lock. On false, the long way has to do what is left. */
+
+/* Sends what has been posted. Only with the requester's short link. */
 bool ndv_send_short(struct ndv_qp *qp);
+/* The same with fewer instructions, if just one entry has been posted since the last look. */
+bool ndv_send_only_entry(struct ndv_qp *qp);
+/* Completes the sends and writes that the link has acknowledged. */
+bool ndv_take_receipt_short(struct ndv_qp *qp, u64 receipt);
 
 #endif

@@ -41,7 +41,8 @@ bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct
 	}
 	if (link != &qp->device->loopback && seen.path)
 		tap->observe(qp->device->host, &seen,
-			     frame->header.mtu_shift ? 1U << frame->header.mtu_shift : ndv_mtu(qp), true);
+			     frame->header.mtu_shift ? 1U << frame->header.mtu_shift : ndv_mtu(qp),
+			     true);
 	return true;
 }
 

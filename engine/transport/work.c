@@ -1,28 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The doorbell and the worker's turn. */
-#include "engine/objects/qp.h"
+#include "engine/transport/short_way.h"
 
 #define PAUSE_NS 100000U
 
-static ndv_cold int refuse_doorbell(struct ndv_device *device)
-{
-	return ndv_refuse(device, -EINVAL, "a doorbell for no QP of this context");
-}
-
-ndv_hot int ndv_doorbell(struct ndv_context *context, u32 qpn)
+int ndv_doorbell(struct ndv_context *context, u32 qpn)
 {
 	struct ndv_qp_slot *slot = ndv_qp_slot(context->device, qpn);
+	bool owned = false;
 
-	if (ndv_unlikely(!slot))
-		return refuse_doorbell(context->device);
-	ndv_lock(&slot->lock);
-	if (ndv_unlikely(!slot->qp || slot->qp->pd->context != context)) {
+	if (ndv_likely(slot)) {
+		ndv_lock(&slot->lock);
+		owned = slot->qp && slot->qp->pd->context == context;
+		if (ndv_likely(owned))
+			ndv_requester_run(slot->qp);
 		ndv_unlock(&slot->lock);
-		return refuse_doorbell(context->device);
 	}
-	ndv_requester_run(slot->qp);
+	return owned ? 0 :
+		       ndv_refuse(context->device, -EINVAL, "a doorbell for no QP of this context");
+}
+
+u64 ndv_find_queue(struct ndv_device *device, u32 qpn)
+{
+	return (uintptr_t)ndv_qp_slot(device, qpn);
+}
+
+ndv_hot void ndv_queue_doorbell(u64 queue)
+{
+	struct ndv_qp_slot *slot = (struct ndv_qp_slot *)(uintptr_t)queue;
+	struct ndv_qp *qp;
+
+	ndv_lock(&slot->lock);
+	qp = slot->qp;
+	if (ndv_likely(qp) && ndv_unlikely(!ndv_send_only_entry(qp)))
+		ndv_requester_run(qp);
 	ndv_unlock(&slot->lock);
-	return 0;
 }
 
 void ndv_doorbell_deferred(struct ndv_qp *qp)

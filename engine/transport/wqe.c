@@ -73,7 +73,7 @@ static void parse_control(const struct ndv_qp *qp, const struct ndv_opcode_rule 
 	wqe->frame_op = rule->frame_op;
 	wqe->last_flags = ndv_last_flags(rule, flags);
 	wqe->is_local = rule->is_local;
-	wqe->signalled = qp->signal_all || (flags & NDV_WQE_SIGNALLED);
+	wqe->signalled = ndv_is_signalled(qp, flags);
 	wqe->fenced = wqe->ctrl.fence_size & NDV_WQE_FENCE;
 	wqe->length = 0;
 	wqe->inline_data = NULL;

@@ -18,6 +18,7 @@ add_library(ndv_provider_parts STATIC
   mr.cpp
   mw.cpp
   pages.cpp
+  patience.cpp
   pd.cpp
   poll.cpp
   post.cpp
@@ -31,6 +32,7 @@ add_library(ndv_provider_parts STATIC
   srq.cpp
   srq_ring.cpp)
 target_link_libraries(ndv_provider_parts PUBLIC PkgConfig::IBVERBS Threads::Threads)
+target_compile_options(ndv_provider_parts PRIVATE ${NDV_DATA_PATH_OPTIONS})
 target_compile_definitions(ndv_provider_parts PUBLIC
   NDV_RDMA_CORE_RELEASE=${release}
   NDV_REGISTER_DRIVER="verbs_register_driver_${interface}")

@@ -4,6 +4,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
+
 #include "providers/ndverbs/completion_ring.hpp"
 
 namespace ndv::provider {
@@ -60,7 +62,18 @@ constexpr ibv_wc_opcode send_opcode_of(uint8_t opcode) {
 }
 
 inline void decode_send(uint8_t opcode, ibv_wc& wc) {
-  wc.opcode = send_opcode_of(opcode);
+  static constexpr auto kOpcodes = [] {
+    std::array<uint8_t, NDV_CQE_OPCODE_MASK + 1> table{};
+    for (uint8_t i = 0; i < table.size(); ++i) {
+      table[i] = send_opcode_of(i);
+    }
+    return table;
+  }();
+  if (opcode == NDV_WQE_SEND) {
+    wc.opcode = IBV_WC_SEND;
+    return;
+  }
+  wc.opcode = static_cast<ibv_wc_opcode>(kOpcodes[opcode]);
   if (opcode == NDV_WQE_SEND_IMM || opcode == NDV_WQE_WRITE_IMM) {
     wc.wc_flags = IBV_WC_WITH_IMM;
   } else if (opcode == NDV_WQE_COMPARE_SWAP || opcode == NDV_WQE_FETCH_ADD) {
@@ -70,26 +83,34 @@ inline void decode_send(uint8_t opcode, ibv_wc& wc) {
 
 inline void decode_receive(const ndv_cqe& entry, uint8_t opcode, ibv_wc& wc) {
   const uint32_t source = be32toh(entry.g_mlpath_rqpn);
-  wc.opcode = opcode == NDV_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+  wc.opcode = IBV_WC_RECV;
   wc.src_qp = source & NDV_QPN_MASK;
-  wc.slid = be16toh(entry.rlid);
-  wc.sl = be16toh(entry.sl_vid) >> NDV_CQE_SL_SHIFT;
-  wc.wc_flags = source & NDV_CQE_GRH ? IBV_WC_GRH : 0;
+  // A connected QP on Ethernet has none of these.
+  if (entry.sl_vid || entry.rlid || source & NDV_CQE_GRH) [[unlikely]] {
+    wc.slid = be16toh(entry.rlid);
+    wc.sl = be16toh(entry.sl_vid) >> NDV_CQE_SL_SHIFT;
+    wc.wc_flags = source & NDV_CQE_GRH ? IBV_WC_GRH : 0;
+  }
+  if (opcode == NDV_CQE_RECV_SEND) {
+    return;
+  }
   if (opcode == NDV_CQE_RECV_SEND_INVAL) {
     wc.wc_flags |= IBV_WC_WITH_INV;
     wc.invalidated_rkey = be32toh(entry.imm_inval);
-  } else if (opcode != NDV_CQE_RECV_SEND) {
-    wc.wc_flags |= IBV_WC_WITH_IMM;
-    wc.imm_data = entry.imm_inval;
+    return;
   }
+  wc.opcode = opcode == NDV_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+  wc.wc_flags |= IBV_WC_WITH_IMM;
+  wc.imm_data = entry.imm_inval;
 }
 
 // Sets every field but wr_id, which the entry does not hold.
 inline void decode_completion(const ndv_cqe& entry, ibv_wc& wc) {
   const uint8_t opcode = entry.owner_sr_opcode & NDV_CQE_OPCODE_MASK;
   const bool is_send = entry.owner_sr_opcode & NDV_CQE_IS_SEND;
+  const uint32_t qpn = qpn_of(entry);
   wc = {};
-  wc.qp_num = qpn_of(entry);
+  wc.qp_num = qpn;
   if (opcode == NDV_CQE_ERROR) [[unlikely]] {
     wc.status = status_of(entry.syndrome);
     wc.vendor_err = entry.vendor_err;

@@ -7,10 +7,15 @@ namespace ndv::provider {
 
 CompletionRing::CompletionRing(std::byte* memory, ndv_ring_geometry geometry, ndv_cq_record* record,
                                uint32_t consumer)
-    : memory_(memory), record_(record), geometry_(geometry), consumer_(consumer) {
+    : first_entry_(memory + (1U << geometry.shift) - sizeof(ndv_cqe)),
+      record_(record),
+      mask_(geometry.entries - 1),
+      entry_size_(1U << geometry.shift),
+      consumer_(consumer) {
   for (uint32_t count = consumer; count != consumer + geometry.entries; ++count) {
     entry(count).owner_sr_opcode = filled_owner(count) ^ NDV_CQE_OWNER;
   }
+  find_oldest();
 }
 
 void CompletionRing::mark_filled(uint32_t count) {
@@ -19,7 +24,7 @@ void CompletionRing::mark_filled(uint32_t count) {
 }
 
 bool CompletionRing::produce(uint32_t ahead, const ndv_cqe& completion) {
-  if (ahead >= geometry_.entries) {
+  if (ahead > mask_) {
     return false;
   }
   entry(consumer_ + ahead) = completion;

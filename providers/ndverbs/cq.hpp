@@ -5,6 +5,7 @@
 #include "providers/ndverbs/completion_ring.hpp"
 #include "providers/ndverbs/context.hpp"
 #include "providers/ndverbs/lock.hpp"
+#include "providers/ndverbs/patience.hpp"
 #include "providers/ndverbs/pd.hpp"
 
 namespace ndv::provider {
@@ -15,8 +16,10 @@ struct Cq : ibv_cq_ex {
 
   // All that a poll needs, in one cache line.
   alignas(kCacheLine) QueueLock lock;
+  bool was_drained = true;  // a hint, read without the lock
   CompletionRing ring;
   Context* owner = nullptr;
+  Patience patience;
 
   // The completion that an extended poll is at.
   ibv_wc current{};

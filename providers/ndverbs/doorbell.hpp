@@ -24,21 +24,26 @@ class Doorbell {
   bool is_direct() const { return direct_.doorbell != nullptr; }
   bool device_removed() const { return load_acquire(uar_->state) == NDV_UAR_REMOVED; }
 
-  void ring(uint32_t qpn, uint32_t bit) const {
+  // What ring() needs to know of a QP.
+  uint64_t find_queue(uint32_t qpn, uint32_t bit) const {
+    return is_direct() ? direct_.find_queue(direct_context_, qpn) : uint64_t{bit} << 32 | qpn;
+  }
+
+  void ring(uint64_t queue) const {
     if (is_direct()) {
-      direct_.doorbell(direct_context_, qpn);
+      direct_.doorbell(queue);
     } else {
-      ring_kernel(qpn, bit);
+      ring_kernel(queue, queue >> 32);
     }
   }
 
-  // Returns whether the device had a turn, so that an empty CQ is worth a second look.
-  bool progress() const {
-    if (!is_direct()) {
-      return false;
+  // Gives a device in this process a turn, and returns whether it had anything to do.
+  bool progress() const { return direct_.progress && direct_.progress(direct_context_) != 0; }
+
+  void waiting() const {
+    if (is_direct() && !device_removed()) {
+      direct_.waiting(direct_context_);
     }
-    direct_.progress(direct_context_);
-    return true;
   }
 
   void armed() const {

@@ -13,10 +13,15 @@ class QueueLock {
   // For a queue whose owner has promised that one thread at a time uses it.
   void disable() { enabled_ = false; }
 
+  bool try_lock() {
+    return !__builtin_expect(enabled_, 1) || !held_.exchange(true, std::memory_order_acquire);
+  }
+
   void lock() {
-    while (enabled_ && held_.exchange(true, std::memory_order_acquire)) {
-      wait();
-    }
+    while (!try_lock())
+      [[unlikely]] {
+        wait();
+      }
   }
 
   void unlock() { held_.store(false, std::memory_order_release); }

@@ -10,40 +10,66 @@
 namespace ndv::provider {
 namespace {
 
+[[gnu::noinline]] uint64_t retire_shared(Srq& srq, uint16_t index) {
+  const std::lock_guard guard(srq.lock);
+  return srq.ring.retire(index);
+}
+
 // Needs the CQ's lock. `entry` is the oldest, and its QP is in the table until it has been swept.
 void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
-  decode_completion(entry, wc);
   const bool is_send = entry.owner_sr_opcode & NDV_CQE_IS_SEND;
   const uint16_t index = be16toh(entry.wqe_index);
+  Qp& qp = cq.owner->qps.at(qpn_of(entry));
+  decode_completion(entry, wc);
   // The CQ's slot is freed before the request's. Otherwise another thread could post at once, and
   // overrun a CQ that is exactly as large as its queues.
   cq.ring.pop();
-  Qp& qp = *cq.owner->qps.find(wc.qp_num);
   if (is_send) {
     wc.wr_id = qp.send.retire(index);
-  } else if (qp.shared_receives) {
-    const std::lock_guard guard(qp.shared_receives->lock);
-    wc.wr_id = qp.shared_receives->ring.retire(index);
+  } else if (qp.shared_receives) [[unlikely]] {
+    wc.wr_id = retire_shared(*qp.shared_receives, index);
   } else {
     wc.wr_id = qp.receive.retire(index);
   }
 }
 
-// For a CQ that was empty. Returns whether it is worth a second look.
-bool replenish(Cq& cq) {
-  if (cq.owner->doorbell.device_removed()) [[unlikely]] {
-    flush_after_removal(cq);
-    return true;
+[[gnu::noinline, gnu::cold]] void rest(Cq& cq) {
+  cq.owner->doorbell.waiting();
+  cq.patience.yield();
+}
+
+// `take` locks the CQ, and returns how many completions it has found. The device gets its turn only
+// once the program has seen all that came before, and so has had the chance to post more receives.
+template <class Take>
+int poll(Cq& cq, Take take) {
+  if (!load_relaxed(cq.was_drained)) {
+    if (const int count = take()) {
+      return count;
+    }
   }
-  return cq.owner->doorbell.progress();
+  if (const Doorbell& doorbell = cq.owner->doorbell; doorbell.device_removed()) [[unlikely]] {
+    flush_after_removal(cq);
+  } else if (doorbell.progress()) {
+    cq.patience.renew();
+    return take();
+  }
+  const int count = take();
+  if (count != 0) {
+    cq.patience.renew();
+  } else if (cq.patience.runs_out()) [[unlikely]] {
+    rest(cq);
+  }
+  return count;
 }
 
 int drain(Cq& cq, int wanted, ibv_wc* completions) {
   const std::lock_guard guard(cq.lock);
   int count = 0;
-  for (const ndv_cqe* entry = nullptr; count < wanted && (entry = cq.ring.front()); ++count) {
-    consume(cq, *entry, completions[count]);
+  bool is_empty = cq.ring.is_empty();
+  for (; !is_empty && count < wanted; ++count, is_empty = cq.ring.is_empty()) {
+    consume(cq, cq.ring.oldest(), completions[count]);
   }
+  store_relaxed(cq.was_drained, is_empty);
   return count;
 }
 
@@ -68,11 +94,12 @@ int next_poll(ibv_cq_ex* polled) {
 template <bool Timed>
 bool lock_first(Cq& cq) {
   cq.lock.lock();
-  if (next_poll<Timed>(&cq) == 0) {
-    return true;
+  const bool found = next_poll<Timed>(&cq) == 0;
+  store_relaxed(cq.was_drained, !found || !cq.ring.front());
+  if (!found) {
+    cq.lock.unlock();
   }
-  cq.lock.unlock();
-  return false;
+  return found;
 }
 
 template <bool Timed>
@@ -81,8 +108,7 @@ int start_poll(ibv_cq_ex* polled, ibv_poll_cq_attr* attr) {
     return EINVAL;
   }
   Cq& cq = Cq::from(polled);
-  const bool found = lock_first<Timed>(cq) || (replenish(cq) && lock_first<Timed>(cq));
-  return found ? 0 : ENOENT;
+  return poll(cq, [&] { return lock_first<Timed>(cq) ? 1 : 0; }) != 0 ? 0 : ENOENT;
 }
 
 uint64_t nanoseconds_of(clockid_t clock) {
@@ -98,10 +124,9 @@ uint64_t read_wallclock(ibv_cq_ex* cq) {
 
 }  // namespace
 
-int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions) {
+[[gnu::flatten]] int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions) {
   Cq& queue = Cq::from(cq);
-  const int count = drain(queue, wanted, completions);
-  return count == 0 && replenish(queue) ? drain(queue, wanted, completions) : count;
+  return poll(queue, [&] { return drain(queue, wanted, completions); });
 }
 
 void set_poll_functions(ibv_cq_ex& cq, bool timed) {

@@ -91,35 +91,122 @@ int write_receive(Qp& qp, const ibv_recv_wr& request) {
   return 0;
 }
 
-}  // namespace
-
-int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
-  Qp& pair = Qp::from(qp);
-  pair.send_lock.lock();
-  const uint32_t first = pair.send.head();
+[[gnu::noinline]] int post_sends(Qp& qp, ibv_send_wr* request, ibv_send_wr** refused) {
+  const uint32_t first = qp.send.head();
   const int error = write_requests(request, refused,
-                                   [&](const ibv_send_wr& next) { return write_send(pair, next); });
-  pair.finish_sends(first);
+                                   [&](const ibv_send_wr& next) { return write_send(qp, next); });
+  qp.finish_sends(first);
   return error;
 }
 
-int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
-  Qp& pair = Qp::from(qp);
-  if (pair.shared_receives) [[unlikely]] {
+// What write_send() comes to for one request of one element that is plainly in order.
+template <ibv_wr_opcode kOpcode>
+int post_plain_send(Qp& qp, const ibv_send_wr& request, uint32_t length) {
+  constexpr uint8_t kUnits = kOpcode == IBV_WR_SEND ? 2 : 3;
+  auto* control = reinterpret_cast<ndv_wqe_ctrl_seg*>(qp.send.next_entry());
+  const bool odd_pass = qp.send.on_odd_pass();
+  qp.send.push(request.wr_id);
+  write_control_segment(*control, kSendOperations[kOpcode].opcode, odd_pass,
+                        request.send_flags & ~IBV_SEND_FENCE, kUnits);
+  if constexpr (kOpcode != IBV_WR_SEND) {
+    *reinterpret_cast<ndv_wqe_raddr_seg*>(control + 1) =
+        remote_address_segment(request.wr.rdma.remote_addr, request.wr.rdma.rkey);
+  }
+  *reinterpret_cast<ndv_wqe_data_seg*>(control + kUnits - 1) =
+      data_segment(*request.sg_list, length);
+  qp.publish_sends();
+  qp.ring_doorbell();
+  return 0;
+}
+
+template <class Request>
+bool is_one_of_one_element(const Request* request) {
+  return request && !request->next && request->num_sge == 1;
+}
+
+[[gnu::noinline, gnu::cold]] int ring_for_flush(const Qp& qp, int error) {
+  if (!qp.doorbell().device_removed()) {
+    qp.ring_doorbell();
+  }
+  return error;
+}
+
+int finish_receives(Qp& qp, int error) {
+  // The device may be asking for a doorbell: it stores its wish and then reads the count. Either it
+  // sees these entries, or we see its wish.
+  ndv_recv_record& record = *qp.receive_record.get();
+  store_ordered(record.posted, htobe32(qp.receive.head()));
+  qp.receive_lock.unlock();
+  return load_ordered(record.wants_doorbell) ? ring_for_flush(qp, error) : error;
+}
+
+[[gnu::noinline]] int post_receives(Qp& qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  if (qp.shared_receives) {
+    qp.receive_lock.unlock();
     *refused = request;
     return EINVAL;
   }
-  pair.receive_lock.lock();
-  const int error = write_requests(
-      request, refused, [&](const ibv_recv_wr& next) { return write_receive(pair, next); });
-  // The device may be asking for a doorbell: it stores its wish and then reads the count. Either it
-  // sees these entries, or we see its wish.
-  store_ordered(pair.receive_record->posted, htobe32(pair.receive.head()));
-  pair.receive_lock.unlock();
-  if (load_ordered(pair.receive_record->wants_doorbell) && !pair.doorbell().device_removed()) {
-    pair.ring_doorbell();
+  return finish_receives(qp, write_requests(request, refused, [&](const ibv_recv_wr& next) {
+                           return write_receive(qp, next);
+                         }));
+}
+
+template <auto kLock, auto kPost, class Request>
+[[gnu::noinline, gnu::cold]] int wait_and_post(Qp& qp, Request* request, Request** refused) {
+  (qp.*kLock).lock();
+  return kPost(qp, request, refused);
+}
+
+}  // namespace
+
+// These two call nothing until they are done with their arguments, and so save no register.
+
+[[gnu::flatten]] int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
+  constexpr unsigned kRareFlags = IBV_SEND_FENCE | IBV_SEND_INLINE | IBV_SEND_IP_CSUM;
+  Qp& pair = Qp::from(qp);
+  if (!pair.send_lock.try_lock()) [[unlikely]] {
+    return wait_and_post<&Qp::send_lock, post_sends>(pair, request, refused);
   }
-  return error;
+  if (is_one_of_one_element(request) && !(request->send_flags & kRareFlags) &&
+      pair.operations == kReliableOperations && pair.check_state(IBV_QPS_RTS) == 0 &&
+      !pair.send.is_full()) [[likely]] {
+    const uint32_t length = request->sg_list->length;
+    const uint32_t opcode = raw_value(request->opcode);
+    if (length - 1 < NDV_MAX_SEG_LENGTH) [[likely]] {
+      if (opcode == IBV_WR_SEND) {
+        return post_plain_send<IBV_WR_SEND>(pair, *request, length);
+      }
+      if (opcode == IBV_WR_RDMA_WRITE) {
+        return post_plain_send<IBV_WR_RDMA_WRITE>(pair, *request, length);
+      }
+      if (opcode == IBV_WR_RDMA_READ) {
+        return post_plain_send<IBV_WR_RDMA_READ>(pair, *request, length);
+      }
+    }
+  }
+  return post_sends(pair, request, refused);
+}
+
+[[gnu::flatten]] int post_recv(ibv_qp* qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  Qp& pair = Qp::from(qp);
+  if (!pair.receive_lock.try_lock()) [[unlikely]] {
+    return wait_and_post<&Qp::receive_lock, post_receives>(pair, request, refused);
+  }
+  if (!is_one_of_one_element(request) || pair.shared_receives ||
+      pair.check_state(IBV_QPS_INIT) != 0) [[unlikely]] {
+    return post_receives(pair, request, refused);
+  }
+  const ibv_sge element = *request->sg_list;
+  const bool has_more_segments = pair.receive.entry_size() > sizeof(ndv_wqe_data_seg);
+  auto* list = reinterpret_cast<ndv_wqe_data_seg*>(pair.receive.next_entry());
+  if (element.length == 0 || !pair.receive.try_push(request->wr_id)) [[unlikely]] {
+    return post_receives(pair, request, refused);
+  }
+  list[0] = data_segment(element, element.length);
+  if (has_more_segments) {
+    list[1] = end_of_list();
+  }
+  return finish_receives(pair, 0);
 }
 
 }  // namespace ndv::provider

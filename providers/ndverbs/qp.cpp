@@ -40,6 +40,7 @@ void describe_qp(Qp& qp, const ibv_qp_init_attr_ex& attr) {
   verbs.qp_type = attr.qp_type;
   pthread_mutex_init(&verbs.mutex, nullptr);
   pthread_cond_init(&verbs.cond, nullptr);
+  qp.owner = &Context::from(verbs.context);
   qp.operations = operations_of(attr.qp_type);
   qp.shared_receives = static_cast<Srq*>(attr.srq);
   qp.domain = use_domain(attr.pd);
@@ -101,7 +102,7 @@ int send_create_qp(Qp& qp, const ibv_qp_init_attr_ex& attr, ibv_qp_cap& granted)
   }
   verbs.handle = response.qp_handle;
   verbs.qp_num = response.qpn;
-  qp.doorbell_bit = driver_response.doorbell_bit;
+  qp.doorbell_queue = qp.doorbell().find_queue(verbs.qp_num, driver_response.doorbell_bit);
   copy_capacities(response, granted);
   return 0;
 }

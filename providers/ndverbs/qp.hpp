@@ -27,8 +27,8 @@ struct Qp : verbs_qp {
 
   ibv_qp& verbs() { return ex.qp_base; }
   const ibv_qp& verbs() const { return ex.qp_base; }
-  const Doorbell& doorbell() const { return Context::from(verbs().context).doorbell; }
-  void ring_doorbell() const { doorbell().ring(verbs().qp_num, doorbell_bit); }
+  const Doorbell& doorbell() const { return owner->doorbell; }
+  void ring_doorbell() const { doorbell().ring(doorbell_queue); }
 
   // Returns 0 if requests can be posted, which needs at least the state `earliest`.
   int check_state(ibv_qp_state earliest) const {
@@ -63,18 +63,26 @@ struct Qp : verbs_qp {
     return 0;
   }
 
-  // Releases the send lock, and tells the device of the entries from the count `first` on.
-  void finish_sends(uint32_t first) {
-    const uint32_t head = send.head();
+  // Releases the send lock.
+  void publish_sends() {
     // Release: a device that sees the count must see the entries.
-    store_release(send_record->posted, htobe32(head));
+    store_release(send_record->posted, htobe32(send.head()));
     send_lock.unlock();
-    if (head != first) {
+  }
+
+  // The same, and tells the device of the entries from the count `first` on.
+  void finish_sends(uint32_t first) {
+    const bool has_posted = send.head() != first;
+    publish_sends();
+    if (has_posted) {
       ring_doorbell();
     }
   }
 
   bool is_datagram() const { return operations == kDatagramOperations; }
+
+  Context* owner = nullptr;
+  uint64_t doorbell_queue = 0;
 
   alignas(kCacheLine) QueueLock send_lock;
   uint16_t operations = 0;
@@ -82,7 +90,6 @@ struct Qp : verbs_qp {
   uint16_t max_inline_data = 0;
   WorkQueue send;
   Record<ndv_producer_record> send_record;
-  uint32_t doorbell_bit = 0;
 
   alignas(kCacheLine) QueueLock receive_lock;
   WorkQueue receive;

@@ -25,6 +25,9 @@ class QpTable {
     return block ? block->qps[qpn % kBlockSize] : nullptr;
   }
 
+  // For a number that is in the table.
+  Qp& at(uint32_t qpn) const { return *blocks_[qpn / kBlockSize]->qps[qpn % kBlockSize]; }
+
   // Not during insert() or erase().
   template <class Visit>
   void for_each(Visit visit) const {

@@ -7,7 +7,7 @@
 namespace ndv::provider {
 
 // An unsignalled request that had succeeded is flushed too, since nothing says that it did.
-void flush_after_removal(Cq& cq) {
+[[gnu::noinline]] void flush_after_removal(Cq& cq) {
   const std::lock_guard table_guard(cq.owner->qps_mutex);
   const std::lock_guard guard(cq.lock);
   if (cq.ring.front()) {

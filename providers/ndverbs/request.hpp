@@ -15,6 +15,10 @@ inline ndv_wqe_data_seg data_segment(const ibv_sge& element, uint32_t length) {
   return {htobe32(length), htobe32(element.lkey), htobe64(element.addr)};
 }
 
+inline ndv_wqe_data_seg end_of_list() {
+  return {0, htobe32(NDV_END_OF_LIST_KEY), 0};
+}
+
 // A negative number of elements becomes one that no queue allows.
 template <class Request>
 bool has_too_many_elements(const Request& request, uint32_t limit) {
@@ -30,7 +34,7 @@ inline void write_scatter_list(std::span<ndv_wqe_data_seg> list, const ibv_recv_
     }
   }
   if (used < list.size()) {
-    list[used] = {0, htobe32(NDV_END_OF_LIST_KEY), 0};
+    list[used] = end_of_list();
   }
 }
 

@@ -55,6 +55,28 @@ inline constexpr auto kSendOperations = std::to_array<SendOperation>({
     {NDV_WQE_SEND_INVAL, Payload::kElementsOrInline},
 });
 
+// `flags` are ibv_send_flags.
+inline void write_control_segment(ndv_wqe_ctrl_seg& control, uint8_t opcode, bool odd_pass,
+                                  unsigned flags, uint8_t units) {
+  static constexpr auto kFlags = [] {
+    std::array<uint8_t, 8> table{};
+    for (unsigned i = 0; i < table.size(); ++i) {
+      table[i] = (i & IBV_SEND_SIGNALED ? NDV_WQE_SIGNALLED : 0) |
+                 (i & IBV_SEND_SOLICITED ? NDV_WQE_SOLICITED : 0);
+    }
+    return table;
+  }();
+  control.owner_opcode = odd_pass ? htobe32(opcode | NDV_WQE_OWNER) : htobe32(opcode);
+  control.reserved[0] = control.reserved[1] = control.reserved[2] = 0;
+  control.fence_size = (flags & IBV_SEND_FENCE ? NDV_WQE_FENCE : 0) | units;
+  control.flags = htobe32(kFlags[flags % kFlags.size()]);
+  control.imm = 0;
+}
+
+inline ndv_wqe_raddr_seg remote_address_segment(uint64_t address, uint32_t key) {
+  return {htobe64(address), htobe32(key), 0};
+}
+
 // Every entry has room for the fixed segments of its operation. Those that can fail return 0 or an
 // errno, and write nothing outside the entry.
 class SendEntry {
@@ -65,14 +87,7 @@ class SendEntry {
   SendEntry(std::byte* memory, uint32_t size, SendOperation operation, bool odd_pass,
             unsigned flags)
       : start_(memory), size_(size), payload_(operation.payload) {
-    const uint32_t wqe_flags = (flags & IBV_SEND_SIGNALED ? NDV_WQE_SIGNALLED : 0) |
-                               (flags & IBV_SEND_SOLICITED ? NDV_WQE_SOLICITED : 0);
-    const uint8_t fence = flags & IBV_SEND_FENCE ? NDV_WQE_FENCE : 0;
-    control() = {htobe32(operation.opcode | (odd_pass ? NDV_WQE_OWNER : 0)),
-                 {},
-                 fence,
-                 htobe32(wqe_flags),
-                 0};
+    write_control_segment(control(), operation.opcode, odd_pass, flags, 0);
     extend(sizeof(ndv_wqe_ctrl_seg));
   }
 
@@ -82,7 +97,7 @@ class SendEntry {
   void set_key_to_invalidate(uint32_t key) { control().imm = htobe32(key); }
 
   void add_remote_address(uint64_t address, uint32_t key) {
-    add(ndv_wqe_raddr_seg{htobe64(address), htobe32(key), 0});
+    add(remote_address_segment(address, key));
   }
 
   void add_atomic(uint64_t swap_or_add, uint64_t compare) {

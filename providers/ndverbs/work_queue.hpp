@@ -18,23 +18,35 @@ class WorkQueue {
   // Returns false if memory has run out.
   bool create(std::byte* memory, ndv_ring_geometry geometry) {
     memory_ = memory;
-    geometry_ = geometry;
+    mask_ = geometry.entries - 1;
+    entry_size_ = 1U << geometry.shift;
     ids_.reset(new (std::nothrow) uint64_t[geometry.entries]);
     return ids_ != nullptr;
   }
 
   uint32_t head() const { return head_; }
   uint32_t tail() const { return load_acquire(tail_); }
-  uint32_t entry_size() const { return 1U << geometry_.shift; }
-  bool on_odd_pass() const { return head_ & geometry_.entries; }
+  uint32_t entry_size() const { return entry_size_; }
+  bool on_odd_pass() const { return head_ & (mask_ + 1); }
 
   // Acquire: a poller may be reading the id in the slot that comes next.
-  bool is_full() const { return head_ - load_acquire(tail_) >= geometry_.entries; }
+  bool is_full() const { return head_ - load_acquire(tail_) > mask_; }
 
   // The entry at the head, for a queue that is not full.
-  std::byte* next_entry() const { return memory_ + ndv_ring_offset(geometry_, head_); }
+  std::byte* next_entry() const { return memory_ + size_t{head_ & mask_} * entry_size_; }
 
-  void push(uint64_t id) { ids_[head_++ & (geometry_.entries - 1)] = id; }
+  void push(uint64_t id) { ids_[head_++ & mask_] = id; }
+
+  bool try_push(uint64_t id) {
+    const uint32_t head = head_;
+    const uint32_t mask = mask_;
+    if (head - load_acquire(tail_) > mask) [[unlikely]] {
+      return false;
+    }
+    ids_[head & mask] = id;
+    head_ = head + 1;
+    return true;
+  }
 
   // Takes back the entries from `head` on, which the device has not been told of.
   void rewind(uint32_t head) { head_ = head; }
@@ -43,7 +55,7 @@ class WorkQueue {
   uint64_t retire(uint16_t index) {
     const uint32_t tail = load_relaxed(tail_);
     const uint32_t count = tail + static_cast<uint16_t>(index - tail);
-    const uint64_t id = ids_[count & (geometry_.entries - 1)];
+    const uint64_t id = ids_[count & mask_];
     store_release(tail_, count + 1);
     return id;
   }
@@ -57,7 +69,8 @@ class WorkQueue {
  private:
   std::byte* memory_ = nullptr;
   std::unique_ptr<uint64_t[]> ids_;
-  ndv_ring_geometry geometry_{};
+  uint32_t mask_ = 0;
+  uint32_t entry_size_ = 0;
   uint32_t head_ = 0;
   uint32_t tail_ = 0;
 };

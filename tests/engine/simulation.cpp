@@ -97,14 +97,14 @@ const ndv_host_ops& Node::host_ops() {
 }
 
 Node::Node(Network& network, Family family, std::uint32_t budget) : network_(network) {
-  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr};
+  static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr};
   const auto number = static_cast<std::uint8_t>(network.nodes_.size() + 1);
   if (family == Family::ipv4) {
     gid_ = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, number};
   } else {
     gid_ = {0x20, 0x01, 0x0d, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, number};
   }
-  wire_ = {{&link_ops, 0, 2 * kPageSize, kWindow, true}, this};
+  wire_ = {{&link_ops, 0, 2 * kPageSize, kWindow, true, false}, this};
   network.nodes_.push_back(this);
 
   const ndv_device_config config{&host_ops(), this, kPageSize, budget, 1};
@@ -148,7 +148,7 @@ Packet Node::encode(const ndv_frame_header& header, const Bytes& payload, const 
   return encode(ndv_frame{header, {&span, 1}, &path});
 }
 
-ndv_link_verdict Node::send(ndv_link* link, const ndv_frame* frame, u64* /*ticket*/) {
+ndv_link_verdict Node::send(ndv_link* link, const ndv_frame* frame, u64 /*receipt*/) {
   Node& node = *reinterpret_cast<Wire*>(link)->node;
   node.network_.carry(node.encode(*frame));
   return NDV_LINK_TAKEN;

@@ -91,7 +91,7 @@ class Node {
   };
 
   static const ndv_host_ops& host_ops();
-  static ndv_link_verdict send(ndv_link* link, const ndv_frame* frame, u64* ticket);
+  static ndv_link_verdict send(ndv_link* link, const ndv_frame* frame, u64 receipt);
   Packet encode(const ndv_frame& frame) const;
 
   Network& network_;

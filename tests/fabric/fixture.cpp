@@ -42,6 +42,12 @@ OwnedFrame::OwnedFrame(ndv_frame_op op, u32 length, u8 transport) : bytes(length
   frame.path = &path;
 }
 
+void put(shm::RingWriter& writer, const ndv_frame& frame, u64 receipt) {
+  const auto reservation = writer.reserve(frame, receipt, {});
+  shm::RingWriter::fill(reservation, frame);
+  shm::RingWriter::publish(reservation);
+}
+
 void Apart::connect(const Options& options) {
   a = Endpoint(here, options);
   b = Endpoint(there, options);

@@ -45,6 +45,8 @@ class OwnedFrame {
   ndv_span span_{};
 };
 
+void put(shm::RingWriter& writer, const ndv_frame& frame, u64 receipt = 0);
+
 // `a` in this process, and `b` in one that the case may stop or kill.
 struct Apart {
   void connect(const Options& options = {});

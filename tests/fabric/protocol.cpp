@@ -26,7 +26,10 @@ struct WithPuppet {
       qp.receive(sink);
       puppet.send();
       qp.received();
-      return puppet.targets_attention() == shm::kPolling;
+      for (int i = 0; i < 100; ++i) {
+        poll_once(qp.recv_cq);
+      }
+      return puppet.targets_attention() == host::kListening;
     });
     must_hold(noticed, "waiting for the device to notice polling");
   }
@@ -49,36 +52,65 @@ struct WithPuppet {
 
 }  // namespace
 
-TEST_CASE_METHOD(WithPuppet, "a polling peer gets its frames without a nudge") {
+TEST_CASE_METHOD(WithPuppet, "a polling peer gets its frames without a wake") {
   puppet.connect();
+  puppet.listen();
   for (int i = 0; i < 1000; ++i) {
+    poll_once(qp.recv_cq);
     send_to_puppet();
     REQUIRE(puppet.take_frames() == 1);
   }
-  CHECK(puppet.take_nudges() == 0);
+  CHECK(puppet.take_wakes() == 0);
+  CHECK(!puppet.exports.layout().doorbell_bitmap.is_rung());
 }
 
-TEST_CASE_METHOD(WithPuppet, "a sleeping peer gets one nudge for each sleep") {
+TEST_CASE_METHOD(WithPuppet, "a peer that does not watch the ring gets its own bit rung") {
+  puppet.greeting.doorbell = GENERATE(0, 63, 64, fabric::kMaxMembers - 1);
+  puppet.connect();
+  send_to_puppet();
+  std::vector<u32> rung;
+  puppet.exports.layout().doorbell_bitmap.take([&](u32 bit) { rung.push_back(bit); });
+  CHECK(rung == std::vector{puppet.greeting.doorbell});
+  CHECK(puppet.take_wakes() == 0);
+}
+
+TEST_CASE_METHOD(WithPuppet, "a poller stops watching an idle ring, and still gets its frames") {
+  puppet.connect();
+  poll_until_noticed();
+  CHECK(eventually([&] {
+    for (int i = 0; i < 1000; ++i) {
+      poll_once(qp.send_cq);
+    }
+    return !puppet.is_watched();
+  }));
+  qp.receive(sink);
+  puppet.send();
+  CHECK(qp.received().src_qp == puppet.qpn());
+  CHECK(eventually([&] { return puppet.send(), puppet.is_watched(); }));
+}
+
+TEST_CASE_METHOD(WithPuppet, "a sleeping peer gets one wake for each sleep") {
   puppet.connect();
   for (u64 sleep = 1; sleep <= 3; ++sleep) {
-    puppet.board.set_attention(sleep);
+    puppet.listen(sleep);
     send_to_puppet();
     send_to_puppet();
-    CHECK(puppet.take_nudges() == 1);
+    CHECK(puppet.take_wakes() == 1);
   }
 }
 
-TEST_CASE_METHOD(WithPuppet, "a polling sender nudges a peer that only claims to poll") {
+TEST_CASE_METHOD(WithPuppet, "a polling sender wakes a peer that only claims to poll") {
   puppet.connect();
+  puppet.listen();
   send_to_puppet();
-  const auto is_nudged_by_polling = [&] {
-    for (int i = 0; i < 1000; ++i) {
+  const auto is_woken_by_polling = [&] {
+    for (int i = 0; i < 10000; ++i) {
       poll_once(qp.recv_cq);
     }
-    return puppet.take_nudges() != 0;
+    return puppet.take_wakes() != 0;
   };
-  CHECK(eventually(is_nudged_by_polling));
-  CHECK(!is_nudged_by_polling());
+  CHECK(eventually(is_woken_by_polling));
+  CHECK(!is_woken_by_polling());
 }
 
 TEST_CASE_METHOD(WithPuppet, "a process that polls and then blocks still takes its frames") {
@@ -86,15 +118,15 @@ TEST_CASE_METHOD(WithPuppet, "a process that polls and then blocks still takes i
   poll_until_noticed();
   puppet.send();
   CHECK(eventually([&] { return !puppet.has_frames_out(); }));
-  CHECK(eventually([&] { return puppet.targets_attention() != shm::kPolling; }));
+  CHECK(eventually([&] { return puppet.targets_attention() != host::kListening; }));
 }
 
-TEST_CASE_METHOD(WithPuppet, "arming a CQ asks for nudges at once") {
+TEST_CASE_METHOD(WithPuppet, "arming a CQ asks for wakes at once") {
   puppet.connect();
   ibv_cq* cq = host.create_cq(1, host.create_channel());
   poll_until_noticed();
   REQUIRE(ibv_req_notify_cq(cq, 0) == 0);
-  CHECK(puppet.targets_attention() != shm::kPolling);
+  CHECK(puppet.targets_attention() != host::kListening);
 }
 
 TEST_CASE_METHOD(WithPuppet, "frames are delivered although their sender has already gone") {
@@ -127,10 +159,10 @@ TEST_CASE_METHOD(WithPuppet, "a corrupt ring fails its own link and no other") {
   puppet.connect();
   SECTION("a slot") {
     puppet.writer.layout()->slots[0].stamp = 7;
-    puppet.nudge();
+    puppet.wake();
   }
   SECTION("the reader's position") {
-    puppet.reader.layout()->consumed = ~u64{0};
+    puppet.reader.layout()->consumed = {~u32{0}};
     for (u32 i = 0; i <= shm::kDataSlots; ++i) {
       send_to_puppet();
     }
@@ -147,23 +179,41 @@ TEST_CASE_METHOD(WithPuppet, "links that come and go leave no descriptor behind"
   CHECK(eventually([&] { return count_entries("/proc/self/fd") == before; }));
 }
 
-TEST_CASE_METHOD(WithPuppet, "deregistration waits for a direct access, unless its maker dies") {
+TEST_CASE_METHOD(WithPuppet, "deregistration cancels a direct write, and waits while it may land") {
   puppet.connect();
-  u32* accessing = &puppet.reader.layout()->accessing;
-  ndv_store(accessing, 1U);
+  // Its maker runs, and so could be inside the call.
+  std::atomic<bool> runs = true;
+  std::promise<pid_t> thread;
+  std::promise<void> end;
+  const std::jthread maker([&] {
+    thread.set_value(gettid());
+    while (runs) {
+    }
+    end.get_future().wait();
+  });
+  shm::DirectWrite& write = puppet.writer.layout()->direct;
+  write.calls[0][1].iov_len = write.calls[1][1].iov_len = 8;
+  write.thread = thread.get_future().get();
+  ndv_store_release(&write.claim, shm::claim_of(qp.qpn, sink.rkey));
+  CHECK(host.destroy(message.mr) == 0);
+  CHECK(write.calls[0][1].iov_len == 8);
+
   auto result = std::async(std::launch::async, [&] { return host.destroy(sink.mr); });
+  CHECK(eventually([&] { return ndv_load(&write.calls[1][1].iov_len) == 0; }));
+  CHECK(ndv_load(&write.calls[0][1].iov_len) == 0);
   CHECK(result.wait_for(std::chrono::milliseconds(50)) == std::future_status::timeout);
   SECTION("it ends") {
-    ndv_store(accessing, 2U);
+    ndv_store(&write.claim, u64{0});
   }
   SECTION("another follows it") {
-    ndv_store(accessing, 3U);
+    ndv_store(&write.serial, 1U);
   }
-  SECTION("its maker dies") {
-    puppet.hang_up();
+  SECTION("its maker comes to rest") {
+    runs = false;
   }
   CHECK(result.wait_for(patience) == std::future_status::ready);
-  puppet.hang_up();
+  runs = false;
+  end.set_value();
   CHECK(result.get() == 0);
 }
 

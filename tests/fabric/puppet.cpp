@@ -12,17 +12,17 @@ Puppet::Puppet(const Endpoint& target)
     : membership_(fabric::Directory(fabric::default_path())),
       qpn_(membership_.claim_block() * NDV_QPN_BLOCK),
       target_qpn_(target.qpn),
-      target_(membership_.other_owner(shm::block_of(target.qpn)).value_or(fabric::Member{})),
+      target_(membership_.other_owner(host::block_of(target.qpn)).value_or(fabric::Member{})),
       bulk_size_(shm::bulk_size_between(membership_.self(), target_)),
       ring_(host::make_shared_file("puppet", shm::ring_size(bulk_size_))) {
-  greeting = {fabric::kVersion, 0, membership_.self(), target_.id};
-  writer = shm::RingWriter(ring_, bulk_size_);
+  greeting = {fabric::kVersion, 0, membership_.self(), target_.id, 0, getpid(), sizeof(void*), 0};
+  writer.attach(ring_, bulk_size_);
 }
 
 void Puppet::greet() {
   outgoing_ = membership_.connect(target_);
   fabric::send_message(outgoing_.get(), std::as_bytes(std::span(&greeting, 1)),
-                       {ring_.get(), board.file()});
+                       {ring_.get(), exports.file()});
 }
 
 void Puppet::connect() {
@@ -30,11 +30,12 @@ void Puppet::connect() {
   must_hold(readable(membership_.listener(), patience), "waiting for a call");
   incoming_ = fabric::accept_from(membership_.listener());
   must_hold(readable(incoming_.get(), patience), "waiting for a reply");
-  std::array<std::byte, sizeof(shm::Greeting)> reply{};
+  shm::Greeting reply{};
   std::array<fabric::Descriptor, fabric::kAttachments> files;
-  fabric::receive_message(incoming_.get(), reply, files);
+  fabric::receive_message(incoming_.get(), std::as_writable_bytes(std::span(&reply, 1)), files);
+  doorbell_ = reply.doorbell;
   reader.attach(files[0], bulk_size_);
-  targets_board_ = host::Mapping(files[1], sizeof(shm::ExportLayout), PROT_READ);
+  targets_exports_ = host::Mapping(files[1], sizeof(shm::ExportLayout), PROT_READ | PROT_WRITE);
 }
 
 void Puppet::hang_up() {
@@ -51,27 +52,31 @@ void Puppet::send(bool politely) {
   sent.frame.header.dest_qpn = target_qpn_;
   sent.frame.header.src_qpn = qpn_;
   sent.frame.header.key = default_qkey;
+  has_frames_out();
   must_hold(writer.has_room_for(sent.frame), "finding room");
-  writer.put(sent.frame);
+  put(writer, sent.frame);
   ndv_full_barrier();
-  if (politely && targets_attention() != shm::kPolling) {
-    nudge();
+  if (politely && !is_watched()) {
+    targets_exports_.as<shm::ExportLayout>()->doorbell_bitmap.ring(doorbell_);
+  }
+  if (politely && targets_attention() != host::kListening) {
+    wake();
   }
 }
 
-void Puppet::nudge() const {
+void Puppet::wake() const {
   fabric::wake(outgoing_.get());
 }
 
 unsigned Puppet::take_frames() {
   unsigned count = 0;
-  for (shm::Arrival arrival{}; reader.has_frame() && reader.take(arrival); ++count) {
+  for (shm::Slot slot{}; reader.take(slot) && reader.payload_of(slot) != nullptr; ++count) {
     reader.release();
   }
   return count;
 }
 
-unsigned Puppet::take_nudges() const {
+unsigned Puppet::take_wakes() const {
   unsigned count = 0;
   for (char nothing = 0; recv(incoming_.get(), &nothing, 1, 0) > 0;) {
     ++count;
@@ -80,12 +85,17 @@ unsigned Puppet::take_nudges() const {
 }
 
 bool Puppet::has_frames_out() {
-  writer.refresh();
-  return !writer.is_empty();
+  writer.retire(writer.consumed(), [](u64 /*receipt*/) {});
+  return writer.in_use() != 0;
+}
+
+void Puppet::listen(u64 attention) const {
+  ndv_store(&reader.layout()->is_watched, 1U);
+  ndv_store(&exports.layout().attention, attention);
 }
 
 u64 Puppet::targets_attention() const {
-  return ndv_load(&targets_board_.as<shm::ExportLayout>()->attention);
+  return ndv_load(&targets_exports_.as<shm::ExportLayout>()->attention);
 }
 
 }  // namespace ndv::test

@@ -19,19 +19,22 @@ class Puppet {
   void hang_up();
   bool is_hung_up_on() const;
 
-  // Puts a datagram for the target in the ring, and nudges only if `politely` and asked to.
+  // Puts a datagram for the target in the ring, and wakes only if `politely` and asked to.
   void send(bool politely = true);
-  void nudge() const;
-  // Discards frames, or nudges, and returns how many there were.
+  void wake() const;
+  // Discards frames, or wakes, and returns how many there were.
   unsigned take_frames();
-  unsigned take_nudges() const;
+  unsigned take_wakes() const;
   bool has_frames_out();
 
+  // Its ring is watched, so that the target need not use its doorbell.
+  void listen(u64 attention = host::kListening) const;
+  bool is_watched() const { return ndv_load(&writer.layout()->is_watched) != 0; }
   u64 targets_attention() const;
   u32 qpn() const { return qpn_; }
 
   shm::Greeting greeting{};
-  shm::ExportTable board;
+  shm::ExportTable exports;
   shm::RingWriter writer;
   shm::RingReader reader;
 
@@ -44,7 +47,8 @@ class Puppet {
   fabric::Descriptor ring_;
   fabric::Descriptor outgoing_;
   fabric::Descriptor incoming_;
-  host::Mapping targets_board_;
+  host::Mapping targets_exports_;
+  u32 doorbell_ = 0;
 };
 
 }  // namespace ndv::test

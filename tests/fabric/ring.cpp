@@ -12,11 +12,24 @@ namespace {
 using namespace ndv::host;
 using namespace ndv::shm;
 
+constexpr u32 kMaxFramePayload = max_payload_for(kSmallBulk);
+using Receipts = std::vector<u64>;
+
 struct BothEnds {
-  BothEnds() { reader.attach(file, kSmallBulk); }
+  BothEnds() {
+    writer.attach(file, kSmallBulk);
+    reader.attach(file, kSmallBulk);
+  }
+
+  Receipts retire() {
+    Receipts receipts;
+    writer.retire(writer.consumed(), [&](u64 receipt) { receipts.push_back(receipt); });
+    return receipts;
+  }
 
   bool put(const OwnedFrame& sent) {
-    return writer.has_room_for(sent.frame) && (writer.put(sent.frame), true);
+    retire();
+    return writer.has_room_for(sent.frame) && (test::put(writer, sent.frame), true);
   }
 
   u32 fill_with(const OwnedFrame& sent) {
@@ -27,18 +40,20 @@ struct BothEnds {
     return count;
   }
 
-  std::vector<u8> take() {
-    must_hold(reader.has_frame() && reader.take(arrival), "taking a frame");
-    std::vector<u8> bytes(arrival.span.length);
-    ndv_payload_read(&arrival.frame.payload, bytes.data());
-    reader.release();
+  std::vector<u8> take(bool accepts = true) {
+    must_hold(reader.take(slot) && (payload = reader.payload_of(slot)) != nullptr,
+              "taking a frame");
+    std::vector<u8> bytes(payload,
+                          payload + (has_payload(slot.header.op) ? slot.header.length : 0));
+    accepts ? reader.release() : reader.refuse();
     return bytes;
   }
 
   fabric::Descriptor file = make_shared_file("test", ring_size(kSmallBulk));
-  RingWriter writer{file, kSmallBulk};
+  RingWriter writer;
   RingReader reader;
-  Arrival arrival{};
+  Slot slot{};
+  const u8* payload = nullptr;
 };
 
 }  // namespace
@@ -55,7 +70,7 @@ TEST_CASE_METHOD(BothEnds, "frames of every kind and size come whole, across man
     REQUIRE(take() == sent.bytes);
     const size_t used = op == NDV_FRAME_WRITE ? offsetof(ndv_frame_header, operand)
                                               : offsetof(ndv_frame_header, address);
-    REQUIRE(std::memcmp(&arrival.frame.header, &header, used) == 0);
+    REQUIRE(std::memcmp(&slot.header, &header, used) == 0);
     REQUIRE(!reader.has_frame());
   }
 }
@@ -68,16 +83,18 @@ TEST_CASE_METHOD(BothEnds, "a frame without payload keeps all of its header") {
   sent.frame.header.compare = 3;
   REQUIRE(put(sent));
   CHECK(take().empty());
-  CHECK(std::memcmp(&arrival.frame.header, &sent.frame.header, sizeof(ndv_frame_header)) == 0);
+  CHECK(std::memcmp(&slot.header, &sent.frame.header, sizeof(ndv_frame_header)) == 0);
 }
 
-TEST_CASE_METHOD(BothEnds, "a small frame takes one cache line") {
-  const OwnedFrame send(NDV_FRAME_SEND, 24);
-  const OwnedFrame write(NDV_FRAME_WRITE, 16);
-  REQUIRE((put(send) && put(write)));
-  take();
-  take();
-  CHECK(writer.layout()->consumed == 2);
+TEST_CASE_METHOD(BothEnds, "a small frame takes one cache line, and brings the opposite count") {
+  const auto op = GENERATE(NDV_FRAME_SEND, NDV_FRAME_WRITE, NDV_FRAME_READ_DATA);
+  for (u32 length = 1; length <= (op == NDV_FRAME_WRITE ? 16 : 24); ++length) {
+    const OwnedFrame sent(op, length);
+    REQUIRE(fits_inline(sent.frame.header));
+    writer.put_inline(sent.frame.header, sent.bytes.data(), 0, {length});
+    CHECK(take() == sent.bytes);
+    CHECK(slot.consumed.word == length);
+  }
 }
 
 TEST_CASE_METHOD(BothEnds, "each datagram comes with its own path") {
@@ -86,11 +103,11 @@ TEST_CASE_METHOD(BothEnds, "each datagram comes with its own path") {
     sent.path.hop_limit = hop_limit;
     REQUIRE(put(sent));
     CHECK(take() == sent.bytes);
-    CHECK(arrival.frame.path->hop_limit == hop_limit);
+    CHECK(reader.path().hop_limit == hop_limit);
   }
 }
 
-TEST_CASE_METHOD(BothEnds, "a full ring takes acknowledgements, and a frame for each one read") {
+TEST_CASE_METHOD(BothEnds, "a full ring takes NAKs, and a frame for each one read") {
   const u32 length = GENERATE(8U, kMaxFramePayload);
   const OwnedFrame sent(NDV_FRAME_SEND, length);
   const u32 count = fill_with(sent);
@@ -98,68 +115,96 @@ TEST_CASE_METHOD(BothEnds, "a full ring takes acknowledgements, and a frame for 
   CHECK(take() == sent.bytes);
   CHECK(fill_with(sent) == 1);
   CHECK(fill_with(OwnedFrame(NDV_FRAME_ACK, 0)) == kSlots - count);
-  CHECK(reader.is_backlogged());
 }
 
-TEST_CASE_METHOD(BothEnds, "a ticket is held until its frame is released") {
+TEST_CASE_METHOD(BothEnds,
+                 "the count acknowledges each QP's last frame, and none that is refused") {
+  constexpr u64 kOne = u64{1} << 40;
+  constexpr u64 kOther = u64{2} << 40;
   const OwnedFrame sent(NDV_FRAME_SEND, 8);
-  const u32 first = writer.put(sent.frame);
-  const u32 second = writer.put(sent.frame);
-  take();
-  writer.refresh();
-  CHECK(!writer.holds(first));
-  CHECK(writer.holds(second));
-  CHECK(!writer.holds(second + 1));
+  const auto pass = [&](const Receipts& receipts, size_t refused) {
+    for (size_t i = 0; i < receipts.size(); ++i) {
+      test::put(writer, sent.frame, receipts[i]);
+      take(i != refused);
+    }
+    return retire();
+  };
+  // Often enough for both counts to wrap.
+  for (int round = 0; round < 40000; ++round) {
+    if (pass({kOne + 1, kOne + 2, kOther + 7, 0, kOne + 3}, 5) !=
+            Receipts{kOne + 2, kOther + 7, kOne + 3} ||
+        pass({kOne + 4, kOne + 5}, 1) != Receipts{kOne + 4} || !pass({kOne + 5}, 0).empty() ||
+        pass({kOne + 9, kOne + 5}, 2) != Receipts{kOne + 9, kOne + 5}) {
+      FAIL("in round " << round);
+    }
+  }
+  CHECK(writer.in_use() == 0);
 }
 
-TEST_CASE_METHOD(BothEnds, "only an unread answer from a QP counts as its answer") {
+TEST_CASE_METHOD(BothEnds, "a request is held until it is refused, or its receipt is retired") {
+  OwnedFrame sent(NDV_FRAME_SEND, 8);
+  for (const u32 qpn : {1, 2, 3}) {
+    sent.frame.header.src_qpn = qpn;
+    test::put(writer, sent.frame, qpn);
+  }
+  take(false);
+  take();
+  CHECK(!writer.holds_request_of(1, true));
+  CHECK(writer.holds_request_of(2, false));
+  CHECK((writer.holds_request_of(3, true) && !writer.holds_request_of(3, false)));
+  retire();
+  CHECK(!writer.holds_request_of(2, true));
+}
+
+TEST_CASE_METHOD(BothEnds, "only an unread response from a QP counts as its response") {
   OwnedFrame request(NDV_FRAME_SEND, 8);
-  OwnedFrame answer(NDV_FRAME_ACK, 0);
+  OwnedFrame response(NDV_FRAME_ACK, 0);
   request.frame.header.src_qpn = 1;
-  answer.frame.header.src_qpn = 2;
-  REQUIRE((put(request) && put(answer)));
-  CHECK(!reader.has_answer_from(1));
-  CHECK(reader.has_answer_from(2));
+  response.frame.header.src_qpn = 2;
+  REQUIRE((put(request) && put(response)));
+  CHECK(!reader.has_response_from(1));
+  CHECK(reader.has_response_from(2));
   take();
   take();
-  CHECK(!reader.has_answer_from(2));
+  CHECK(!reader.has_response_from(2));
 }
 
 TEST_CASE_METHOD(BothEnds, "the reader refuses a corrupt slot") {
   REQUIRE(put(OwnedFrame(NDV_FRAME_SEND, 8)));
-  Slot& slot = writer.layout()->slots[0];
+  Slot& shared = writer.layout()->slots[0];
+  CHECK(!reader.is_corrupt());
   SECTION("stamp") {
-    slot.stamp = 2;
+    shared.stamp = 2;
+    CHECK((!reader.has_frame() && reader.is_corrupt()));
   }
   SECTION("length") {
-    slot.header.length = kMaxFramePayload + 1;
+    shared.header.length = kMaxFramePayload + 1;
+    CHECK((reader.take(slot) && reader.payload_of(slot) == nullptr));
   }
   SECTION("path") {
-    slot.flags = kSlotFlags + 1;
+    shared.flags = kSlotFlags + 1;
+    CHECK((reader.take(slot) && reader.payload_of(slot) == nullptr));
   }
-  REQUIRE(reader.has_frame());
-  CHECK(!reader.take(arrival));
 }
 
-TEST_CASE_METHOD(BothEnds, "the writer refuses a position that the reader cannot have") {
+TEST_CASE_METHOD(BothEnds, "the writer refuses a count that the reader cannot have") {
   REQUIRE(put(OwnedFrame(NDV_FRAME_SEND, kLineSize)));
-  const u64 line = u64{kLineSize} << 32;
-  writer.layout()->consumed = GENERATE_COPY(line + 2, 2 * line + 1, u64{1}, ~u64{0});
-  writer.refresh();
-  CHECK(writer.is_corrupt());
+  writer.layout()->consumed = {GENERATE(2 * Consumed::kFrame, 1U, ~0U)};
+  CHECK(writer.has_news());
+  CHECK((retire().empty() && writer.in_use() == 1));
 }
 
 TEST_CASE_METHOD(BothEnds, "no slot leads the reader outside the ring") {
   std::mt19937 random(1);
-  const auto end = reinterpret_cast<uintptr_t>(reader.layout()) + ring_size(kSmallBulk);
+  const u8* end = reinterpret_cast<u8*>(reader.layout()) + ring_size(kSmallBulk);
   for (u32 count = 0; count < 16 * kSlots; ++count) {
-    Slot& slot = writer.layout()->slots[count % kSlots];
-    slot.stamp = count / kSlots + 1;
-    slot.flags = random() & kSlotFlags;
-    slot.header.op = random() % 10;
-    slot.header.length = random() % (kMaxFramePayload + 1);
-    take();
-    REQUIRE((arrival.span.length <= 24 || arrival.span.offset + arrival.span.length <= end));
+    Slot& shared = writer.layout()->slots[count % kSlots];
+    shared.stamp = count + 1;
+    shared.flags = random() & kSlotFlags;
+    shared.header.op = random() % 10;
+    shared.header.length = random() % (kMaxFramePayload + 1);
+    const size_t length = take().size();
+    REQUIRE((length <= 24 || payload + length <= end));
   }
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Shared-memory frames: two processes talk through rings, refer to their memory and offer halves of
-// writes, and the input scribbles on all of that. Both are this process.
+// Shared-memory frames: two processes talk through rings and write to each other directly, and the
+// input scribbles on what they share. Both are this process.
 #include <unistd.h>
 
 #include "embedded/shm/direct_access.hpp"
@@ -12,108 +12,139 @@ namespace {
 
 using shm::kSmallBulk;
 
-bool lies_in(const ndv_span& span, const void* start, std::size_t size) {
-  const std::uint64_t offset = span.offset - reinterpret_cast<std::uintptr_t>(start);
-  return offset <= size && span.length <= size - offset;
+bool lies_in(const u8* bytes, u32 length, const void* start, std::size_t size) {
+  const auto offset =
+      reinterpret_cast<std::uintptr_t>(bytes) - reinterpret_cast<std::uintptr_t>(start);
+  return offset <= size && length <= size - offset;
 }
 
-// One direction of a link.
-class Lane : public ndv_link {
+// One party's end of a link, which owns the ring that it writes.
+class LinkEnd : public ndv_link {
  public:
-  explicit Lane(Party& sender) : ndv_link{}, sender_(sender) {
-    static const ndv_link_ops kOps = [] {
-      ndv_link_ops table{};
-      table.send = [](ndv_link* link, const ndv_frame* frame, u64*) {
-        return static_cast<Lane*>(link)->put(*frame);
-      };
-      table.fetch = [](ndv_link* link, const ndv_frame* frame, const ndv_payload* sink) {
-        return static_cast<Lane*>(link)->placer_.fetch(*frame, *sink);
-      };
-      return table;
-    }();
+  explicit LinkEnd(Party& party) : ndv_link{}, party_(party) {
+    static const ndv_link_ops kOps = {
+        .send = [](ndv_link* link, const ndv_frame* frame,
+                   u64 receipt) { return static_cast<LinkEnd*>(link)->put(*frame, receipt); },
+        .flush = nullptr,
+        .send_short =
+            [](ndv_link* link, const ndv_frame_header* header, void* bytes, u64 receipt) {
+              ndv_span span{nullptr, reinterpret_cast<std::uintptr_t>(bytes), header->length, 0};
+              return static_cast<LinkEnd*>(link)->put({*header, {&span, 1}, nullptr}, receipt);
+            },
+        .acknowledge = [](ndv_link* link) { static_cast<LinkEnd*>(link)->reader_.release(); },
+        .in_transit = [](ndv_link*, u32, u32) { return false; },
+    };
     ops = &kOps;
-    max_payload = max_read = shm::kMaxFramePayload;
-    const auto file = host::make_shared_file("ndverbs-fuzz", shm::ring_size(kSmallBulk));
-    writer_ = shm::RingWriter(file, kSmallBulk);
-    reader_.attach(file, kSmallBulk);
-    sender.node.link = this;
+    max_payload = max_read = shm::max_payload_for(kSmallBulk);
+    writer_.attach(file_, kSmallBulk);
+    party.node.link = this;
   }
 
-  void meet(const Lane& opposite) {
-    sender_.publish(board_);
-    placer_.start(getpid(), &opposite.board_.view(), opposite.writer_.layout(), writer_.layout());
+  void meet(const LinkEnd& opposite, std::uint8_t mtu_shift) {
+    mtu_shift_ = mtu_shift;
+    reader_.attach(opposite.file_, kSmallBulk);
+    party_.publish(exports_, mtu_shift);
+    writer_.layout()->takes_writes = 1;
+    direct_.start(getpid(), &opposite.exports_.layout(), writer_.layout(), reader_.layout());
   }
 
-  void toggle_references() { refers_ = !refers_; }
-
-  void offer(Input& input, Lane& opposite) {
-    shm::Share& share = writer_.layout()->share;
-    share = {shm::Share::kOffered, 0, reinterpret_cast<std::uintptr_t>(writer_.layout() + 1),
-             ~u64{0}, sender_.some_write(input)};
-    input.damage(bytes_of(share));
-    opposite.placer_.assist(opposite.board_.view());
+  void write_directly(Input& input) {
+    ndv_frame frame{party_.some_write(input), {}, nullptr};
+    frame.header.flags = NDV_FRAME_WHOLE | NDV_FRAME_OLDEST;
+    frame.header.mtu_shift = mtu_shift_;
+    input.damage(bytes_of(frame.header));
+    frame.header.op = NDV_FRAME_WRITE;
+    ndv_span span{nullptr, reinterpret_cast<std::uintptr_t>(writer_.layout() + 1),
+                  frame.header.length, 0};
+    frame.payload = {&span, 1};
+    if (shm::DirectAccess::suits(frame.header) && span.length <= kSmallBulk) {
+      direct_.carry_out(frame);
+    }
   }
 
-  void deliver(std::uint32_t count, sim::Node& receiver) {
-    for (shm::Arrival arrival; count != 0 && reader_.has_frame(); --count, ++taken_) {
-      if (!reader_.take(arrival)) {
+  void take_frames(std::uint32_t count) {
+    for (shm::Slot slot; count != 0 && reader_.take(slot); --count) {
+      const u8* payload = reader_.payload_of(slot);
+      if (payload == nullptr) {
         return;
       }
-      expect(lies_in(arrival.span, &arrival, sizeof(arrival)) ||
-                 lies_in(arrival.span, reader_.layout() + 1, kSmallBulk),
-             "a payload lies in the slot's copy or in the bulk area");
-      const bool from_wire = (arrival.slot.flags & shm::kFromWire) != 0;
-      ndv_receive(receiver.device, from_wire ? receiver.wire() : receiver.link, &arrival.frame);
-      reader_.release();
+      retire(slot.consumed);
+      const shm::Consumed before = reader_.consumed();
+      receive(slot, payload);
+      if (reader_.consumed() == before) {
+        shm::awaits_acknowledgement(slot.header) ? reader_.refuse() : reader_.release();
+      }
+      expect(reader_.consumed().frames() == static_cast<u16>(before.frames() + 1),
+             "a frame is acknowledged at most once");
     }
+    retire(writer_.consumed());
   }
 
   void scribble(Input& input) {
     shm::RingLayout& ring = *writer_.layout();
+    const u16 next = writer_.consumed().frames();
     const std::span<std::uint8_t> shared[] = {
-        bytes_of(ring.slots[taken_ % shm::kSlots]),
-        bytes_of(ring.slots[(taken_ + input.below(4)) % shm::kSlots]),
+        bytes_of(ring.slots[next % shm::kSlots]),
+        bytes_of(ring.slots[(next + input.below(4)) % shm::kSlots]),
         {reinterpret_cast<std::uint8_t*>(&ring + 1), 4 * shm::kLineSize},
+        bytes_of(ring.refused[writer_.retired().frames() % shm::kSlots]),
         bytes_of(ring.consumed)};
     input.overwrite(input.among(shared));
-    writer_.refresh();
   }
 
  private:
-  // The engine refers only to messages that are longer than any region here.
-  ndv_link_verdict put(ndv_frame frame) {
-    if (refers_ && frame.header.op == NDV_FRAME_SEND) {
-      frame.header.flags |= NDV_FRAME_BY_REFERENCE;
-      frame.header.key = sender_.open_key();
-    }
+  ndv_link_verdict put(const ndv_frame& frame, u64 receipt) {
     if (!writer_.has_room_for(frame)) {
       return NDV_LINK_FULL;
     }
-    writer_.put(frame);
+    const auto reservation = writer_.reserve(frame, receipt, reader_.consumed());
+    shm::RingWriter::fill(reservation, frame);
+    shm::RingWriter::publish(reservation);
     return NDV_LINK_TAKEN;
   }
 
-  Party& sender_;
-  shm::ExportTable board_;
-  shm::DirectAccess placer_;
-  bool refers_ = false;
+  void receive(const shm::Slot& slot, const u8* payload) {
+    const u32 length = shm::has_payload(slot.header.op) ? slot.header.length : 0;
+    expect(lies_in(payload, length, &slot, sizeof(slot)) ||
+               lies_in(payload, length, reader_.layout() + 1, kSmallBulk),
+           "a payload lies in the slot's copy or in the bulk area");
+    sim::Node& node = party_.node;
+    const bool from_wire = (slot.flags & shm::kFromWire) != 0;
+    if (from_wire || !ndv_receive_short(node.device, this, &slot.header, payload)) {
+      ndv_span span{nullptr, reinterpret_cast<std::uintptr_t>(payload), length, 0};
+      const ndv_frame frame{slot.header, {&span, 1}, &reader_.path()};
+      ndv_receive(node.device, from_wire ? node.wire() : this, &frame);
+    }
+  }
+
+  void retire(shm::Consumed consumed) {
+    writer_.retire(consumed,
+                   [this](u64 receipt) { ndv_link_acknowledged(party_.node.device, receipt); });
+  }
+
+  Party& party_;
+  const fabric::Descriptor file_ =
+      host::make_shared_file("ndverbs-fuzz", shm::ring_size(kSmallBulk));
+  shm::ExportTable exports_;
+  shm::DirectAccess direct_;
+  std::uint8_t mtu_shift_ = 0;
   shm::RingWriter writer_;
   shm::RingReader reader_;
-  std::uint32_t taken_ = 0;
 };
 
 }  // namespace
 
 void frames(Input& input) {
+  constexpr std::uint8_t kShiftOfNoMtu = 7;
   sim::Network network;
   std::array parties{Party(network, sim::Node::Family::ipv4),
                      Party(network, sim::Node::Family::ipv4)};
-  std::array lanes{Lane(parties[0]), Lane(parties[1])};
+  std::array ends{LinkEnd(parties[0]), LinkEnd(parties[1])};
   const std::uint8_t path_mtu = 1 + input.below(5);
-  parties[0].meet(parties[1], path_mtu);
-  parties[1].meet(parties[0], path_mtu);
-  lanes[0].meet(lanes[1]);
-  lanes[1].meet(lanes[0]);
+  for (const std::uint32_t side : {0, 1}) {
+    parties[side].meet(parties[1 - side], path_mtu);
+    ends[side].meet(ends[1 - side], kShiftOfNoMtu + path_mtu);
+  }
 
   while (!input.empty()) {
     const std::uint32_t choice = input.below(10);
@@ -121,14 +152,12 @@ void frames(Input& input) {
     if (choice < 2) {
       parties[side].act(input);
     } else if (choice < 4) {
-      lanes[side].scribble(input);
+      ends[side].scribble(input);
     } else if (choice < 8) {
-      lanes[side].deliver(1 + input.below(4), parties[1 - side].node);
+      ends[1 - side].take_frames(1 + input.below(4));
       parties[side].resume_qps();
-    } else if (input.flag()) {
-      lanes[side].toggle_references();
     } else {
-      lanes[side].offer(input, lanes[1 - side]);
+      ends[side].write_directly(input);
     }
   }
 }

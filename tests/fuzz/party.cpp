@@ -86,15 +86,16 @@ void Party::meet(Party& peer, std::uint8_t path_mtu) {
   must(ndv_ah_create(node.pd, &path, true, &handles_[1]));
 }
 
-void Party::publish(shm::ExportTable& board) const {
+void Party::publish(shm::ExportTable& exports, std::uint8_t mtu_shift) const {
   for (const Region* region : {&open_, &read_only_, &foreign_}) {
     const ndv_memory memory{region->memory.data(), nullptr};
-    board.expose(ndv_region_view{ndv_mr_key(region->mr), region == &foreign_ ? 2U : 1U,
-                                 region->access, 0, region->memory.bytes().size(), &memory});
+    exports.export_region({ndv_mr_key(region->mr), region == &foreign_ ? 2U : 1U, region->access, 0,
+                           region->memory.bytes().size(), &memory});
   }
-  board.add_block(shm::block_of(qps_[0].number()));
+  exports.add_block(host::block_of(qps_[0].number()));
   for (std::size_t i = 0; qps_[i].type == NDV_QPT_RC; ++i) {
-    board.expose(ndv_qp_view{qps_[i].number(), peer_->qps_[i].number(), 1, kRemoteAccess});
+    exports.export_qp(
+        {qps_[i].number(), peer_->qps_[i].number(), 1, kRemoteAccess, mtu_shift, node.link});
   }
 }
 

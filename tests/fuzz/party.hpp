@@ -35,10 +35,9 @@ class Party {
   // Whether a QP that the input has left alone can still move data.
   bool bystander_works();
 
-  // For direct accesses: exposes the regions and the RC QPs, and describes a write to the peer's.
-  void publish(shm::ExportTable& board) const;
+  // For direct accesses: exports the regions and the RC QPs, and describes a write to the peer's.
+  void publish(shm::ExportTable& exports, std::uint8_t mtu_shift) const;
   ndv_frame_header some_write(Input& input) const;
-  std::uint32_t open_key() const { return ndv_mr_key(open_.mr); }
 
   sim::Node node;
 

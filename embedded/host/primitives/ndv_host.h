@@ -27,6 +27,7 @@ extern "C" {
 #define ndv_unlikely(x) __builtin_expect(!!(x), 0)
 
 #define ndv_hot __attribute__((noinline, flatten))
+#define ndv_always_inline inline __attribute__((always_inline))
 #define ndv_apart __attribute__((noinline))
 #define ndv_cold __attribute__((noinline, cold))
 
@@ -58,38 +59,38 @@ typedef struct {
 
 /*
  * One kind serves for all three of the engine's. Unlocking is a plain store: an atomic instruction
- * would wait for the frame just written to reach the other processor. So an unlock can miss a
- * sleeper that is just arriving, and sleepers look again by themselves.
+ * would wait for the frame just written to reach the other processor. So nobody is woken, and a
+ * waiter looks again by itself.
  */
 typedef struct {
 	u32 word;
-	u32 sleepers;
 } ndv_lock_t;
 typedef ndv_lock_t ndv_leaf_lock_t;
 typedef ndv_lock_t ndv_mutex_t;
 
-void ndv_lock_contended(ndv_lock_t *lock);
+__attribute__((cold)) void ndv_lock_contended(ndv_lock_t *lock);
 void ndv_futex_wake(u32 *word, int count);
 void ndv_futex_wait(u32 *word, u32 seen);
 
+static inline bool ndv_try_lock(ndv_lock_t *lock)
+{
+	return !__atomic_exchange_n(&lock->word, 1, __ATOMIC_ACQUIRE);
+}
+
 static inline void ndv_lock(ndv_lock_t *lock)
 {
-	if (ndv_unlikely(ndv_compare_exchange(&lock->word, 0, 1)))
+	if (ndv_unlikely(!ndv_try_lock(lock)))
 		ndv_lock_contended(lock);
 }
 
 static inline void ndv_unlock(ndv_lock_t *lock)
 {
-	/* Read first, since the lock's memory may be gone once it is free. */
-	const bool has_sleeper = ndv_load(&lock->sleepers);
-
 	ndv_store_release(&lock->word, 0);
-	if (ndv_unlikely(has_sleeper))
-		ndv_futex_wake(&lock->word, 1);
 }
 
 #define ndv_must_hold(lock)
-#define ndv_lock_init(lock) ((lock)->word = (lock)->sleepers = 0)
+#define ndv_releases(lock)
+#define ndv_lock_init(lock) ((lock)->word = 0)
 #define ndv_leaf_lock_init(lock) ndv_lock_init(lock)
 #define ndv_leaf_lock(lock) ndv_lock(lock)
 #define ndv_leaf_unlock(lock) ndv_unlock(lock)

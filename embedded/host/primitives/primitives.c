@@ -12,7 +12,8 @@
 /* About as long as the copy of one small frame, which is what a lock is usually held for. */
 #define SPINS_BEFORE_SLEEP 200
 
-static const struct timespec longest_sleep = { .tv_nsec = 200000 };
+#define SHORTEST_SLEEP_NS 10000
+#define LONGEST_SLEEP_NS 320000
 
 static void futex(u32 *word, int operation, u32 value, const struct timespec *timeout)
 {
@@ -41,17 +42,21 @@ static void pause_cpu(void)
 #endif
 }
 
+/* A sleep, unlike a yield, also lets a holder of a lower priority have the processor. */
 void ndv_lock_contended(ndv_lock_t *lock)
 {
-	for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
-		pause_cpu();
-		if (!ndv_load(&lock->word) && !ndv_compare_exchange(&lock->word, 0, 1))
-			return;
+	struct timespec sleep = { .tv_nsec = SHORTEST_SLEEP_NS };
+
+	for (;;) {
+		for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
+			pause_cpu();
+			if (!ndv_load(&lock->word) && ndv_try_lock(lock))
+				return;
+		}
+		futex(&lock->word, FUTEX_WAIT_PRIVATE, 1, &sleep);
+		if (sleep.tv_nsec < LONGEST_SLEEP_NS)
+			sleep.tv_nsec *= 2;
 	}
-	__atomic_add_fetch(&lock->sleepers, 1, __ATOMIC_SEQ_CST);
-	while (ndv_compare_exchange(&lock->word, 0, 1))
-		futex(&lock->word, FUTEX_WAIT_PRIVATE, 1, &longest_sleep);
-	__atomic_sub_fetch(&lock->sleepers, 1, __ATOMIC_SEQ_CST);
 }
 
 /* memcpy() is made for lines that are near, and waits for each of these in turn. */

@@ -5,6 +5,7 @@
 
 #include "embedded/shm/direct_access.hpp"
 #include "engine/engine.h"
+#include "fabric/run_root.hpp"
 #include "tests/fabric/fixture.hpp"
 
 namespace ndv::test {
@@ -26,49 +27,64 @@ int filter_placement(uint32_t action) {
   return -seccomp_load(filter.get());
 }
 
-// A write that passes every check, to this process's own board.
-struct OwnBoard {
+// A write that passes every check, to this process's own exports.
+struct OwnExports {
   static constexpr u32 kAccess = NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ;
+  static constexpr u32 kPsn = 77;
 
-  OwnBoard() {
+  OwnExports() {
     header.dest_qpn = qp.qpn;
     header.src_qpn = qp.peer_qpn;
+    header.mtu_shift = qp.mtu_shift;
+    header.psn = kPsn;
     header.key = region.key;
     header.address = region.iova + 3;
-    board.add_block(shm::block_of(qp.qpn));
-    placer.start(getpid(), layout, &ring, &ring);
+    link.ops = &link_ops;
+    exports.add_block(host::block_of(qp.qpn));
+    record = exports.record_for(qp.qpn);
+    record->sequence.psn = kPsn;
+    ring.takes_writes = 1;
+    direct.start(getpid(), &exports.layout(), &ring, &ring);
   }
 
-  void expose() {
-    board.expose(qp);
-    board.expose(region);
+  void publish() const {
+    exports.export_qp(qp);
+    exports.export_region(region);
   }
 
-  bool is_untouched() const { return std::ranges::count(target, 0) == std::ssize(target); }
+  bool is_declined() {
+    return direct.carry_out(write.frame) == shm::DirectAccess::Result::kDeclined &&
+           std::ranges::count(target, 0) == std::ssize(target) && record->sequence.psn == kPsn;
+  }
 
-  std::array<u8, 103> target{};
+  std::array<u8, 303> target{};
   ndv_memory memory{target.data(), nullptr};
-  ndv_qp_view qp{.qpn = 5000, .peer_qpn = 7000, .pd = 9, .access = kAccess};
+  ndv_link_ops link_ops{};
+  ndv_link link{};
+  ndv_qp_view qp{
+      .qpn = 5000, .peer_qpn = 7000, .pd = 9, .access = kAccess, .mtu_shift = 8, .link = &link};
   ndv_region_view region{0x1234, qp.pd, kAccess, 0x10000, target.size(), &memory};
-  OwnedFrame write{NDV_FRAME_WRITE, 100};
+  OwnedFrame write{NDV_FRAME_WRITE, 300};
   ndv_frame_header& header = write.frame.header;
 
-  shm::ExportTable board;
-  host::Mapping view{fabric::Descriptor(dup(board.file())), sizeof(shm::ExportLayout),
-                     PROT_READ | PROT_WRITE};
-  shm::ExportLayout* layout = view.as<shm::ExportLayout>();
+  shm::ExportTable exports;
+  ndv_responder_record* record;
   shm::RingLayout ring{};
-  shm::DirectAccess placer;
+  shm::DirectAccess direct;
 };
 
 }  // namespace
 
-TEST_CASE_METHOD(OwnBoard, "an exposed range is found, up to its last byte") {
-  expose();
-  CHECK(shm::find_exposed(*layout, header) == reinterpret_cast<uintptr_t>(&target[3]));
+TEST_CASE_METHOD(OwnExports,
+                 "a direct write lands up to the last byte, and moves the responder on") {
+  publish();
+  CHECK(direct.carry_out(write.frame) == shm::DirectAccess::Result::kDone);
+  CHECK(std::equal(write.bytes.begin(), write.bytes.end(), &target[3]));
+  CHECK(record->sequence.psn == kPsn + 2);
+  CHECK((record->requests == 1 && record->bytes == header.length));
 }
 
-TEST_CASE_METHOD(OwnBoard, "an access that fails a check is not placed") {
+TEST_CASE_METHOD(OwnExports, "an access that fails a check is left to the responder") {
   SECTION("no such block") {
     header.dest_qpn += NDV_QPN_BLOCK;
   }
@@ -77,6 +93,25 @@ TEST_CASE_METHOD(OwnBoard, "an access that fails a check is not placed") {
   }
   SECTION("another peer") {
     ++header.src_qpn;
+  }
+  SECTION("the QP's route") {
+    link.lossy = true;
+  }
+  SECTION("the path MTU") {
+    ++header.mtu_shift;
+  }
+  SECTION("the PSN") {
+    --header.psn;
+  }
+  SECTION("the responder's sequence") {
+    record->sequence.flags =
+        GENERATE(NDV_SEQUENCE_FRESH, NDV_SEQUENCE_IN_MESSAGE, NDV_SEQUENCE_NAK_SENT);
+  }
+  SECTION("a tap") {
+    exports.layout().is_tapped = 1;
+  }
+  SECTION("an owner that could not wait for it") {
+    ring.takes_writes = 0;
   }
   SECTION("the QP's access") {
     qp.access = NDV_ACCESS_REMOTE_READ;
@@ -102,62 +137,67 @@ TEST_CASE_METHOD(OwnBoard, "an access that fails a check is not placed") {
   SECTION("a range that wraps") {
     header.address = ~u64{0};
   }
-  expose();
-  CHECK(!placer.place(write.frame));
-  CHECK(is_untouched());
-  CHECK(ring.accessing == 2);
+  publish();
+  CHECK(is_declined());
+  CHECK(ring.direct.claim == 0);
 }
 
-TEST_CASE_METHOD(OwnBoard, "what has been concealed is not placed") {
-  expose();
+TEST_CASE_METHOD(OwnExports, "what has been revoked is not written, and voids an earlier permit") {
+  publish();
+  const auto permit = shm::Permit::find(exports.layout(), header);
+  REQUIRE((permit && permit->still_holds()));
   SECTION("the region") {
-    board.conceal_region(region.key);
+    CHECK(exports.revoke_region(region.key));
   }
   SECTION("the QP") {
-    board.conceal_qp(qp.qpn);
+    qp.access = 0;
+    exports.export_qp(qp);
   }
-  CHECK(!placer.place(write.frame));
-  CHECK(is_untouched());
+  CHECK(is_declined());
+  exports.export_region(region);
+  CHECK(!permit->still_holds());
 }
 
-TEST_CASE_METHOD(OwnBoard, "nothing is placed in a program that lacks the board's guard") {
-  expose();
-  layout->guard = 1;
-  CHECK(!placer.place(write.frame));
-  CHECK(is_untouched());
-  CHECK(!placer.is_usable());
+TEST_CASE_METHOD(OwnExports, "a late permit does not move a responder that has been reset") {
+  publish();
+  const auto permit = shm::Permit::find(exports.layout(), header);
+  ++record->sequence.resets;
+  CHECK((permit && !permit->settle(header)));
+  CHECK(record->sequence.psn == kPsn);
 }
 
-TEST_CASE_METHOD(Apart, "writes and reads reach a stopped peer exactly where the kernel allows") {
+TEST_CASE_METHOD(OwnExports, "nothing is written to a program that lacks the table's guard") {
+  publish();
+  exports.layout().guard = 1;
+  CHECK(is_declined());
+  CHECK(!direct.is_usable());
+}
+
+TEST_CASE_METHOD(
+    Apart, "short writes and all reads reach a stopped peer exactly where the kernel allows") {
   connect();
   REQUIRE(delivers(a, b));
+  const uint32_t length = GENERATE(1, 8, 4099, 16 << 10, 5 << 20);
   const bool allowed = may_enter(peer);
-  const uint32_t length = GENERATE(1, 8, 4099, 5 << 20);
+  const bool fits_frame = length <= shm::max_payload_for(shm::kSmallBulk);
   const Buffer source = here.random(length);
   const Buffer target = there.blank(length);
   const Buffer sink = here.blank(length);
+  if (!fits_frame) {
+    REQUIRE(a.perform(wr::write(source, target)) == done());
+  }
+  outwait_timeouts();
   {
     const Stopped stopped(peer);
-    a.post(wr::write(source, target).unsignalled());
+    if (fits_frame) {
+      a.post(wr::write(source, target).unsignalled());
+    }
     a.post(wr::read(sink, target));
     CHECK((allowed ? a.sent() == done() : a.sends_nothing()));
   }
   CHECK((allowed || a.sent() == done()));
   CHECK(same(source, target));
   CHECK(same(source, sink));
-}
-
-TEST_CASE_METHOD(OwnBoard, "an offer is carried out only where the board allows") {
-  using shm::Share;
-  const bool allowed = GENERATE(true, false);
-  expose();
-  const u32 tail = (reinterpret_cast<uintptr_t>(&target.back())) % sizeof(u64) + 1;
-  ring.share = {Share::kOffered, 1, reinterpret_cast<uintptr_t>(write.bytes.data()), 0, header};
-  ring.share.write.key ^= allowed ? 0 : 1;
-  placer.assist(*layout);
-  CHECK(ring.share.state == (allowed ? Share::kReaderDone : Share::kFailed));
-  CHECK((allowed ? std::equal(write.bytes.begin(), write.bytes.end() - tail, &target[3])
-                 : is_untouched()));
 }
 
 TEST_CASE_METHOD(Apart, "a run of long writes lands whole, each with its last byte last") {
@@ -189,7 +229,7 @@ TEST_CASE_METHOD(Apart, "a run of long writes lands whole, each with its last by
 TEST_CASE_METHOD(Apart, "a long send never carries what its buffer holds after it is taken back") {
   connect();
   REQUIRE(delivers(a, b));
-  const Buffer source = here.random(1 << 16);
+  const Buffer source = here.random(1 << 15);
   const std::vector<uint8_t> posted(source.bytes, source.bytes + source.length);
   const Buffer sink = b.expect(source.length);
   {
@@ -202,13 +242,8 @@ TEST_CASE_METHOD(Apart, "a long send never carries what its buffer holds after i
     }
     source.randomize();
   }
-  if (may_enter(peer)) {
-    CHECK(a.sent().status != IBV_WC_SUCCESS);
-    CHECK((b.receives_nothing() && sink.is_blank()));
-  } else {
-    CHECK(b.received() == done());
-    CHECK(std::equal(posted.begin(), posted.end(), sink.bytes));
-  }
+  CHECK(b.received() == done());
+  CHECK(std::equal(posted.begin(), posted.end(), sink.bytes));
 }
 
 TEST_CASE_METHOD(Apart, "a link can be made in the hole that an unmapped region has left") {
@@ -229,7 +264,7 @@ TEST_CASE("a process that must not place writes through the rings") {
   const bool is_fatal = GENERATE(false, true);
   Peer peer;
   if (is_fatal) {
-    REQUIRE(peer.run([] { return setenv(shm::kNoPlacementVariable, "1", 1); }) == 0);
+    REQUIRE(peer.run([] { return setenv(fabric::kNoPlacementVariable, "1", 1); }) == 0);
   }
   const uint32_t action = is_fatal ? SCMP_ACT_KILL_PROCESS : SCMP_ACT_ERRNO(EPERM);
   REQUIRE(peer.run([=] { return filter_placement(action); }) == 0);
@@ -239,8 +274,9 @@ TEST_CASE("a process that must not place writes through the rings") {
   Endpoint far(there);
   join(near, far);
   REQUIRE(delivers(far, near));
-  const Buffer source = there.random(1 << 20);
-  const Buffer target = here.blank(1 << 20);
+  const Buffer source = there.random(GENERATE(8, 1 << 20));
+  const Buffer target = here.blank(source.length);
+  outwait_timeouts();
   CHECK(far.perform(wr::write(source, target)) == done());
   // ThreadSanitizer cannot see an order that passes through another process.
   REQUIRE(delivers(far, near));
