@@ -23,7 +23,7 @@
  *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
  *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first;
  *     ndv_memory_is_flat says that all of it lies in one run, is there, and needs no unmap;
- *     ndv_memory_is_revoked says whether any of a range has been taken away
+ *     ndv_memory_is_revoked says whether any of a range has been taken away, for reading or writing
  *
  * Services come through struct ndv_host_ops. An "owner" is the pointer that the host gave when it
  * created the object. Errors are negative errno values.

@@ -131,6 +131,6 @@ static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
 
 #define ndv_memory_unmap(address) kunmap_local(address)
 #define ndv_memory_is_flat(memory) false
-#define ndv_memory_is_revoked(memory, offset, length) false
+#define ndv_memory_is_revoked(memory, offset, length, writes) false
 
 #endif

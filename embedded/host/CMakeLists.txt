@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 add_library(ndv_host STATIC
+  address_space.cpp
   capture.cpp
   control_thread.cpp
+  glibc_heap.cpp
+  heap_anchors.cpp
+  heap_watch.cpp
   mapping.cpp
   memory_watch.cpp
   progress.cpp
@@ -13,5 +17,6 @@ add_library(ndv_host STATIC
   user_memory.cpp
   work_queue.cpp)
 target_link_libraries(ndv_host PUBLIC ndv_engine ndv_fabric Threads::Threads)
-# Apart, since a program that links the rest must not get its initialiser.
-set_source_files_properties(memory_watch.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Apart, since a program that links the rest must not get their initialiser.
+set_source_files_properties(address_space.cpp heap_anchors.cpp heap_watch.cpp memory_watch.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/host/user_memory.hpp"
 
+#include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
-#include <memory>
 
 namespace ndv::host {
 namespace {
@@ -19,33 +21,37 @@ constexpr int kPopulateWrite = 23;
 // time for each mapping.
 constexpr std::uint64_t kLargestRangeToFaultIn = 2U << 20;
 
-bool mappings_allow(std::FILE* maps, std::uint64_t start, std::uint64_t end, bool writable) {
-  std::uint64_t first = 0;
-  std::uint64_t last = 0;
-  char access[5];
-  // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
-  while (std::fscanf(maps, "%" SCNx64 "-%" SCNx64 " %4s%*[^\n]", &first, &last, access) == 3) {
-    if (last <= start) {
-      continue;
-    }
-    if (first > start || (writable ? access[1] != 'w' : access[0] != 'r')) {
+// On every version of Linux, this reads the word, wakes nobody, and fails where a load would trap.
+bool can_load(std::uintptr_t address) {
+  return ::syscall(SYS_futex, address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, address, 0) >= 0 ||
+         errno != EFAULT;
+}
+
+bool mappings_allow(MappingList& mappings, AddressRange range, bool writable) {
+  while (const auto mapping = mappings.next_in(range)) {
+    const AddressRange part = mapping->range.within(range);
+    if (part.start != range.start ||
+        (mapping->protection & (writable ? PROT_WRITE : PROT_READ)) == 0) {
       return false;
     }
-    if (last >= end) {
+    // A file that reaches the last page reaches all before it.
+    if (mapping->inode != 0 && !can_load(part.end - page_size())) {
+      return false;
+    }
+    if (part.end == range.end) {
       return true;
     }
-    start = last;
+    range.start = part.end;
   }
   return false;
 }
 
-bool is_accessible(std::uint64_t start, std::uint64_t end, bool writable) {
-  void* address = reinterpret_cast<void*>(start);
-  const std::uint64_t length = end - start;
+bool is_accessible(AddressRange range, bool writable) {
   const auto fault_in = [&] {
-    return ::madvise(address, length, writable ? kPopulateWrite : kPopulateRead) == 0;
+    return ::madvise(range.pointer(), range.length(), writable ? kPopulateWrite : kPopulateRead) ==
+           0;
   };
-  if (length <= kLargestRangeToFaultIn) {
+  if (range.length() <= kLargestRangeToFaultIn) {
     if (fault_in()) {
       return true;
     }
@@ -54,20 +60,68 @@ bool is_accessible(std::uint64_t start, std::uint64_t end, bool writable) {
       return false;
     }
   }
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps(
-      std::fopen("/proc/thread-self/maps", "re"), std::fclose);
-  return maps ? mappings_allow(maps.get(), start, end, writable) : fault_in();
+  MappingList mappings;
+  return mappings.is_open() ? mappings_allow(mappings, range, writable) : fault_in();
 }
 
 }  // namespace
 
+MappingList::MappingList() : fd_(::open("/proc/thread-self/maps", O_RDONLY | O_CLOEXEC)) {}
+
+MappingList::~MappingList() {
+  if (is_open()) {
+    ::close(fd_);
+  }
+}
+
+bool MappingList::read_start_of_line(Line& line) {
+  for (std::size_t used = 0;;) {
+    if (unread_.empty()) {
+      const ssize_t count = ::read(fd_, buffer_.data(), buffer_.size());
+      if (count <= 0) {
+        return false;
+      }
+      unread_ = {buffer_.data(), static_cast<std::size_t>(count)};
+    }
+    const std::size_t end = unread_.find('\n');
+    used += unread_.copy(line.data() + used, std::min(end, line.size() - 1 - used));
+    if (end != std::string_view::npos) {
+      unread_.remove_prefix(end + 1);
+      line[used] = '\0';
+      return true;
+    }
+    unread_ = {};
+  }
+}
+
+std::optional<MappingList::Entry> MappingList::next_in(AddressRange range) {
+  for (Line line; read_start_of_line(line);) {
+    Entry entry{};
+    char access[5];
+    int name = 0;
+    // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
+    if (std::sscanf(line.data(), "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+                    &entry.range.start, &entry.range.end, access, &entry.offset, &entry.inode,
+                    &name) != 5 ||
+        entry.range.start >= range.end) {
+      break;
+    }
+    if (entry.range.end > range.start) {
+      entry.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0);
+      entry.is_shared = access[3] == 's';
+      entry.is_system_v = std::string_view(line.data() + name).starts_with("/SYSV");
+      return entry;
+    }
+  }
+  return std::nullopt;
+}
+
 int check_memory(std::uint64_t start, std::uint64_t length, bool writable) noexcept {
-  const std::uint64_t page_mask = page_size() - 1;
-  const std::uint64_t end = (start + length + page_mask) & ~page_mask;
-  if (start + length < start || end < start + length) {
+  const AddressRange pages = AddressRange{start, start + length}.touched_pages();
+  if (start + length < start || pages.end < start + length) {
     return -EINVAL;
   }
-  return length == 0 || is_accessible(start & ~page_mask, end, writable) ? 0 : -EFAULT;
+  return length == 0 || is_accessible(pages, writable) ? 0 : -EFAULT;
 }
 
 }  // namespace ndv::host

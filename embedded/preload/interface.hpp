@@ -39,6 +39,13 @@ struct MapRequest {
   off64_t offset;
 };
 
+// These stand in for glibc's own. No block is null.
+struct HeapCalls {
+  void (*free)(void* block, std::size_t trim_threshold);
+  void* (*realloc)(void* block, std::size_t size, std::size_t trim_threshold);
+  int (*trim)(std::size_t pad);
+};
+
 // The system calls of the devices. They return a negative errno value on failure, and leave errno
 // itself alone. For a descriptor that is not a device's, owns(), node_of(), closing() and
 // first_hidden() neither lock nor allocate.
@@ -55,8 +62,15 @@ struct StandIn {
   void (*closing)(unsigned first, unsigned last);
   // The lowest descriptor in the range that the stand-in holds for itself, or -1.
   int (*first_hidden)(unsigned first, unsigned last);
-  // Returns once the device has left these pages for good. It does not allocate from the heap.
+  // What is about to happen to memory, as embedded/host/address_space.hpp describes.
   void (*unmapping)(void* address, std::size_t length);
+  void (*discarding)(void* address, std::size_t length);
+  void (*detaching)(const void* address);
+  void (*protecting)(void* address, std::size_t length, int protection, int key);
+  void (*protection_changed)(void* address, std::size_t length, int protection, int key,
+                             bool succeeded);
+  // Null unless the free() that follows the preloaded library's is glibc's.
+  const HeapCalls* (*heap_calls)(void (*next_free)(void*));
 };
 
 }  // namespace ndv

@@ -44,6 +44,7 @@ int open_device(const Node& node, int flags) {
     if (stand_in == nullptr) {
       return failure(ENODEV);
     }
+    watch_heap(*stand_in);
     loaded.store(stand_in, std::memory_order_release);
   }
   return to_libc(stand_in->open(node, flags));

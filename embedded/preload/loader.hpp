@@ -12,6 +12,9 @@ int open_device(const Node& node, int flags);
 // Null until a device has been opened.
 const StandIn* loaded_stand_in();
 
+// From now on, the stand-in sees what the allocator does.
+void watch_heap(const StandIn& stand_in);
+
 // Null unless `fd` is a device's.
 inline const StandIn* owner_of(int fd) {
   const StandIn* stand_in = loaded_stand_in();

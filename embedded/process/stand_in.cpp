@@ -9,6 +9,8 @@
 #include <system_error>
 
 #include "embedded/cm/cm_file.hpp"
+#include "embedded/host/address_space.hpp"
+#include "embedded/host/heap_watch.hpp"
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/ptracer.hpp"
@@ -112,6 +114,13 @@ long duplicate_file(int fd, int copy) {
   });
 }
 
+const HeapCalls* heap_calls(void (*next_free)(void*)) {
+  static constexpr HeapCalls kCalls{host::heap_watch::free_block, host::heap_watch::resize_block,
+                                    host::heap_watch::trim};
+  static const bool is_glibc = host::Glibc::adopt(next_free);
+  return is_glibc ? &kCalls : nullptr;
+}
+
 // The device's own calls to libc can consult the table, so its lock is the inner one.
 [[gnu::constructor]] void register_fork_handlers() {
   ::pthread_atfork(descriptors::before_fork, descriptors::after_fork_in_parent,
@@ -141,5 +150,10 @@ extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_i
     .duplicated = ndv::duplicate_file,
     .closing = ndv::uverbs::descriptors::closing,
     .first_hidden = ndv::uverbs::descriptors::first_hidden,
-    .unmapping = ndv::host::MemoryWatch::unmapping,
+    .unmapping = ndv::host::address_space::unmapping,
+    .discarding = ndv::host::address_space::discarding,
+    .detaching = ndv::host::address_space::detaching,
+    .protecting = ndv::host::address_space::protecting,
+    .protection_changed = ndv::host::address_space::protection_changed,
+    .heap_calls = ndv::heap_calls,
 };

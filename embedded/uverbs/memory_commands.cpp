@@ -58,10 +58,11 @@ void reg_mr(const Command& command) {
   region.attr.access = request.access_flags;
   region.attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
   check_region(region.attr);
+  region.watch = std::make_unique<host::MemoryWatch>(region.attr);
 
   response.mr_handle = command.objects().add(
       std::move(object), [&] { return ndv_mr_create(&region.attr, &region.mr); });
-  region.watch.start(region.mr, region.attr);
+  region.watch->start(region.mr);
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);
 }
@@ -86,17 +87,12 @@ void rereg_mr(const Command& command) {
   check_region(attr);
 
   const bool moves = (request.flags & kChangeTranslation) != 0;
-  u8* const unmapped = region.watch.stop();
-  attr.memory.unmapped = moves ? nullptr : unmapped;
-  const int result = ndv_mr_change(region.mr, &attr);
-  if (result == 0) {
-    region.attr = attr;
-    if (moves) {
-      region.watch.forget_pages();
-    }
+  auto successor = moves ? std::make_unique<host::MemoryWatch>(attr) : nullptr;
+  require_success(region.watch->change_region(attr, successor.get()));
+  region.attr = attr;
+  if (moves) {
+    region.watch = std::move(successor);
   }
-  region.watch.start(region.mr, region.attr);
-  require_success(result);
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);
 }

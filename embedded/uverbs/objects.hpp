@@ -39,18 +39,11 @@ struct Pd final : Object {
 };
 
 struct Mr final : Object {
-  int destroy() override {
-    watch.stop();
-    const int result = ndv_mr_destroy(mr);
-    if (result != 0) {
-      watch.start(mr, attr);
-    }
-    return result;
-  }
+  int destroy() override { return watch->destroy_region(); }
 
   ndv_mr* mr = nullptr;
   ndv_mr_attr attr{};
-  host::MemoryWatch watch;
+  std::unique_ptr<host::MemoryWatch> watch;
 };
 
 struct Mw final : Object {

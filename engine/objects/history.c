@@ -44,7 +44,8 @@ static enum ndv_key_problem examine_region(const struct ndv_mr *mr, const struct
 {
 	const enum ndv_key_problem problem = find_problem(&mr->key, pd, address, fault);
 
-	if (!problem && ndv_memory_is_revoked(&mr->memory, address - mr->key.iova, fault->length))
+	if (!problem && ndv_memory_is_revoked(&mr->memory, address - mr->key.iova, fault->length,
+					      fault->access & NDV_ACCESS_WRITES))
 		return NDV_KEY_REVOKED;
 	return problem;
 }
@@ -61,8 +62,9 @@ static enum ndv_key_problem examine_window(const struct ndv_qp *qp, struct ndv_m
 	ndv_lock(&mw->lock);
 	if (ndv_mw_is_bound_for(mw, qp->serial))
 		problem = find_problem(&mw->key, qp->pd, address, fault);
-	if (!problem && ndv_memory_is_revoked(&mw->mr->memory,
-					      mw->offset + (address - mw->key.iova), fault->length))
+	if (!problem &&
+	    ndv_memory_is_revoked(&mw->mr->memory, mw->offset + (address - mw->key.iova),
+				  fault->length, fault->access & NDV_ACCESS_WRITES))
 		problem = NDV_KEY_REVOKED;
 	ndv_unlock(&mw->lock);
 	return problem;
@@ -139,7 +141,7 @@ static void describe_key_fault(const struct ndv_key_fault *fault, bool show_key,
 		[NDV_KEY_UNBOUND] = "finds no binding for this QP in",
 		[NDV_KEY_OTHER_PD] = "is in another protection domain than",
 		[NDV_KEY_LACKS_RIGHT] = "is not allowed by the access flags of",
-		[NDV_KEY_REVOKED] = "touches unmapped pages of",
+		[NDV_KEY_REVOKED] = "touches unmapped, replaced or protected pages of",
 	};
 	const char *object = fault->is_window ? " window" : " region";
 	const char *access = name_of_access(fault->access);

@@ -21,7 +21,8 @@ static bool access_through(const struct ndv_key *key, const struct ndv_mr *mr, u
 	span->offset = offset + (remote->address - key->iova);
 	return ndv_key_allows(key, qp->pd, remote->key, remote->access, remote->address,
 			      remote->length) &&
-	       !ndv_memory_is_revoked(span->memory, span->offset, remote->length);
+	       !ndv_memory_is_revoked(span->memory, span->offset, remote->length,
+				      remote->access & NDV_ACCESS_WRITES);
 }
 
 /* The region's slot is held too, for the sake of ndv_mr_await_accesses(). */

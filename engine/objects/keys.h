@@ -13,6 +13,8 @@
 #define NDV_KEY_TAG_MASK 0xffU
 #define NDV_ACCESS_REMOTE \
 	(NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_READ | NDV_ACCESS_REMOTE_ATOMIC)
+#define NDV_ACCESS_WRITES \
+	(NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC)
 
 /* What a key allows. First in both kinds of object, and what the table holds. */
 struct ndv_key {
@@ -79,7 +81,8 @@ static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 
 	if (!key)
 		return NULL;
 	if (!key->is_window && ndv_key_allows(key, pd, value, access, address, length) &&
-	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length))
+	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length,
+				   access & NDV_ACCESS_WRITES))
 		return (struct ndv_mr *)key;
 	ndv_table_put(keys, ndv_key_slot(value));
 	return NULL;

@@ -1,8 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 ndv_add_test(reliability-tests NO_REGISTER LIBS verbs_suite PkgConfig::RDMACM SOURCES
-  activity.cpp call.cpp death.cpp late_fault.cpp machine.cpp memory.cpp removal.cpp)
-target_compile_definitions(reliability-tests PRIVATE NDV_COMMAND="$<TARGET_FILE:ndv>")
+  activity.cpp call.cpp death.cpp freed_memory.cpp late_fault.cpp losses.cpp lost_pages.cpp
+  machine.cpp memory.cpp removal.cpp)
+add_library(reliability-plugin MODULE EXCLUDE_FROM_ALL plugin.cpp)
+add_dependencies(reliability-tests reliability-plugin)
+target_compile_definitions(reliability-tests PRIVATE
+  NDV_COMMAND="$<TARGET_FILE:ndv>" NDV_PLUGIN="$<TARGET_FILE:reliability-plugin>")
 
 # A removal reaches every process of a fabric, so these have one to themselves.
 ndv_register_test(reliability-embedded COMMAND

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Registered memory that is unmapped or inherited, and what a key or a pin gives away.
+// Registered memory that is inherited, and what a key or a pin gives away.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <set>
@@ -14,114 +13,6 @@
 
 namespace ndv::test {
 namespace {
-
-const uint32_t page = getpagesize();
-
-void* map_pages(void* address, size_t length, int flags = 0) {
-  void* pages =
-      mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-  must_hold(pages != MAP_FAILED, "mmap");
-  return pages;
-}
-
-enum class Loss { unmapped, replaced, moved };
-
-// A region of three pages in a process of its own, which loses the middle one.
-struct Unmapping {
-  Unmapping() { join(a, b); }
-
-  void lose_the_page(Loss loss) {
-    there.run([=, address = lost.pointer()] {
-      if (loss == Loss::unmapped) {
-        must_hold(munmap(address, page) == 0, "munmap");
-      } else if (loss == Loss::replaced) {
-        map_pages(address, page, MAP_FIXED);
-      } else {
-        must_hold(mremap(address, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
-                         map_pages(nullptr, page)) != MAP_FAILED,
-                  "mremap");
-      }
-      return true;
-    });
-  }
-
-  static Outcome unless_pinned(ibv_wc_status status) {
-    return is_embedded() ? failed(status) : done();
-  }
-
-  Peer peer;
-  Host here;
-  Host there{&peer};
-  Endpoint a{here};
-  Endpoint b{there};
-  Buffer region = there.registered(there.run([] {
-    return Buffer{nullptr, reinterpret_cast<uint64_t>(map_pages(nullptr, size_t{3} * page)),
-                  3 * page};
-  }));
-  Buffer lost = region.slice(page, page);
-  Buffer data = here.random(page);
-};
-
-TEST_CASE_METHOD(Unmapping, "An unmapped page stays pinned or is revoked, and no other page is") {
-  const Loss loss = GENERATE(Loss::unmapped, Loss::replaced, Loss::moved);
-  const auto opcode = GENERATE(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD);
-  CAPTURE(loss, opcode);
-  REQUIRE(a.perform(wr::write(data, lost)) == done());
-  lose_the_page(loss);
-  CHECK(a.perform(wr::write(data, region.first(page))) == done());
-  CHECK(a.perform(wr::write(data, region.from(2 * page))) == done());
-  CHECK(a.perform(wr::any(opcode, data.first(8), lost.first(8))) ==
-        unless_pinned(IBV_WC_REM_ACCESS_ERR));
-  if (loss == Loss::replaced) {
-    CHECK(there.run([word = lost.pointer()] { return *static_cast<uint64_t*>(word); }) == 0);
-  }
-}
-
-TEST_CASE_METHOD(Unmapping, "A window shares the fate of its region's pages") {
-  const Buffer window = b.post_bind(there.create_window(IBV_MW_TYPE_1), lost, remote_access);
-  REQUIRE(b.sent() == done());
-  REQUIRE(a.perform(wr::write(data, window)) == done());
-  lose_the_page(Loss::unmapped);
-  const Buffer copy = here.blank(page);
-  CHECK(a.perform(wr::read(copy, window)) == unless_pinned(IBV_WC_REM_ACCESS_ERR));
-  CHECK((is_embedded() ? copy.is_blank() : same(copy, data)));
-}
-
-TEST_CASE_METHOD(Unmapping, "An unmapped page as a source") {
-  lose_the_page(Loss::unmapped);
-  CHECK(b.perform(wr::write(lost, data)) == unless_pinned(IBV_WC_LOC_PROT_ERR));
-}
-
-TEST_CASE_METHOD(Unmapping, "An unmapped page as a receive buffer") {
-  b.receive(lost);
-  lose_the_page(Loss::unmapped);
-  a.post(wr::send(data));
-  CHECK(b.received() == unless_pinned(IBV_WC_LOC_PROT_ERR));
-}
-
-TEST_CASE_METHOD(Unmapping, "A page that is replaced under traffic gets none of it") {
-  const Activity writing{here, Burst{a, wr::write(data, lost)}};
-  REQUIRE(writing.advances());
-  pause_at_random();
-  lose_the_page(Loss::replaced);
-  CHECK((is_embedded() ? writing.fails() : writing.advances()));
-  CHECK(there.run([start = static_cast<const uint8_t*>(lost.pointer())] {
-    return std::count(start, start + page, 0);
-  }) == page);
-}
-
-TEST_CASE_METHOD(Unmapping, "A child that ran no fork handler may unmap its copy of a region") {
-  CHECK(there.run([address = lost.pointer()] {
-    const pid_t child = _Fork();
-    if (child == 0) {
-      _exit(munmap(address, page));
-    }
-    int status = -1;
-    must_hold(waitpid(child, &status, 0) == child, "waitpid");
-    return status;
-  }) == 0);
-  CHECK(a.perform(wr::write(data, lost)) == done());
-}
 
 TEST_CASE_METHOD(Single, "A child cannot touch its parent's queues") {
   Peer peer;

@@ -127,19 +127,40 @@ void ndv_free(void *memory);
 u32 ndv_random(void);
 u32 ndv_crc32(u32 crc, const void *bytes, size_t length);
 
+enum ndv_page_marks {
+	NDV_PAGE_GONE = 1 << 0, /* unmapped or replaced, for good */
+	NDV_PAGE_NO_ACCESS = 1 << 1,
+	NDV_PAGE_READ_ONLY = 1 << 2,
+	NDV_PAGE_KEYED = 1 << 3, /* it has a protection key */
+	/* These two forbid nothing. */
+	NDV_PAGE_ABANDONED = 1 << 4, /* gone, and its last access is over */
+	NDV_PAGE_SEEN = 1 << 5,	     /* it had contents before malloc_trim() */
+};
+
 /* Registered memory is the process's own, so it needs no pinning and no mapping. */
 struct ndv_memory {
 	u8 *start;
-	u8 *unmapped; /* NULL, or a byte for each page from that of @start: nonzero once it is gone
-		       */
+	u8 *unmapped; /* NULL, or the marks of each page from that of @start */
 };
 
-bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length);
+/*
+ * Accesses to regions with marks wait while the gate is closed. One that comes while it is closing
+ * opens it again.
+ */
+enum {
+	NDV_GATE_OPEN,
+	NDV_GATE_CLOSING,
+	NDV_GATE_CLOSED
+};
+extern u32 ndv_memory_gate;
 
-static inline bool ndv_memory_is_revoked(const struct ndv_memory *memory, u64 offset, u64 length)
+bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length, bool writes);
+
+static inline bool ndv_memory_is_revoked(const struct ndv_memory *memory, u64 offset, u64 length,
+					 bool writes)
 {
 	return ndv_unlikely(ndv_load_acquire(&memory->unmapped)) &&
-	       ndv_memory_has_hole(memory, offset, length);
+	       ndv_memory_has_hole(memory, offset, length, writes);
 }
 
 static inline bool ndv_memory_is_flat(const struct ndv_memory *memory)

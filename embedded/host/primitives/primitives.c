@@ -86,13 +86,28 @@ void ndv_free(void *memory)
 	free(memory);
 }
 
-bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length)
+u32 ndv_memory_gate;
+
+static void pass_gate(void)
 {
+	static const struct timespec pause = { .tv_nsec = 50000 };
+
+	while (ndv_load_acquire(&ndv_memory_gate) != NDV_GATE_OPEN &&
+	       ndv_compare_exchange(&ndv_memory_gate, NDV_GATE_CLOSING, NDV_GATE_OPEN) ==
+		       NDV_GATE_CLOSED)
+		futex(&ndv_memory_gate, FUTEX_WAIT_PRIVATE, NDV_GATE_CLOSED, &pause);
+}
+
+bool ndv_memory_has_hole(const struct ndv_memory *memory, u64 offset, u64 length, bool writes)
+{
+	const u8 forbidding = NDV_PAGE_GONE | NDV_PAGE_NO_ACCESS | NDV_PAGE_KEYED |
+			      (writes ? NDV_PAGE_READ_ONLY : 0);
 	const u64 page_size = (u64)getpagesize();
 	const u64 start = (uintptr_t)memory->start % page_size + offset;
 
+	pass_gate();
 	for (u64 page = start / page_size; page * page_size < start + length; page++)
-		if (ndv_load(&memory->unmapped[page]))
+		if (ndv_load_acquire(&memory->unmapped[page]) & forbidding)
 			return true;
 	return false;
 }
