@@ -38,8 +38,8 @@ TEST_CASE_METHOD(Owner, "No free trims registered pages off a heap, even under t
   const bool in_main_heap = GENERATE(true, false);
   const bool is_last = GENERATE(true, false);
   CAPTURE(in_main_heap, is_last);
-  char* block = heap_block(there, loss_size, in_main_heap);
-  char* neighbour = is_last ? nullptr : heap_block(there, loss_size, in_main_heap);
+  char* block = there.run([=] { return allocate_last_in_heap(loss_size, in_main_heap); });
+  char* neighbour = is_last ? nullptr : heap_block(there, 2 * loss_size, in_main_heap);
   const Buffer target = there.registered(range_at(block, loss_size)).slice(loss_size / 2, page);
   {
     const Activity writing{here, Burst{a, wr::write(data, target)}};
@@ -65,7 +65,7 @@ TEST_CASE_METHOD(Owner, "A thread's heap that empties keeps its registered pages
 
 TEST_CASE_METHOD(Owner, "A late write to the whole of a heap's last block harms no other") {
   constexpr size_t size = 4 * loss_size;
-  char* block = heap_block(there, size);
+  char* block = there.run([] { return allocate_last_in_heap(size, true); });
   const Buffer region = there.registered(range_at(block, size));
   in_owner([=] { free(block); });
   CHECK(a.perform(wr::write(here.random(size), region)) == done());
@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Owner, "The block that takes a lost one's address gets none of 
 }
 
 TEST_CASE_METHOD(Owner, "realloc keeps a registered block's contents, and the pages that stay") {
-  const size_t size = GENERATE(loss_size, 64 * loss_size);
+  const size_t size = GENERATE(1, 64) * loss_size;
   char* block = heap_block(there, size);
   const Buffer region = there.registered(range_at(block, loss_size));
   CHECK(there.run([=] { return realloc(block, SIZE_MAX / 2); }) == nullptr);
@@ -143,7 +143,7 @@ TEST_CASE_METHOD(Owner,
 }
 
 TEST_CASE_METHOD(Owner, "A child may free and trim its copy of a registered block") {
-  const size_t size = GENERATE(loss_size, 64 * loss_size);
+  const size_t size = GENERATE(1, 64) * loss_size;
   char* block = heap_block(there, size);
   const Buffer region = there.registered(range_at(block, loss_size));
   CHECK(there.run([=] {

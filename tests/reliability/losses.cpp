@@ -54,7 +54,7 @@ char* inner_block() {
 
 template <bool InMainHeap>
 char* last_block() {
-  return allocate_in_heap(loss_size, InMainHeap);
+  return allocate_last_in_heap(loss_size, InMainHeap);
 }
 
 void free_and_trim(char* block) {
@@ -146,6 +146,13 @@ char* allocate_in_heap(size_t size, bool in_main_heap) {
   char* block = nullptr;
   const auto allocate = [&] { block = static_cast<char*>(malloc(size)); };
   in_main_heap ? allocate() : std::thread(allocate).join();
+  return block;
+}
+
+char* allocate_last_in_heap(size_t size, bool in_main_heap) {
+  char* room_for_others = allocate_in_heap(loss_size, in_main_heap);
+  char* block = allocate_in_heap(size, in_main_heap);
+  free(room_for_others);
   return block;
 }
 

@@ -20,5 +20,7 @@ std::span<const Loss> losses();
 
 // A block of `size` bytes in a heap: the main one, or that of a thread which has ended.
 char* allocate_in_heap(size_t size, bool in_main_heap);
+// The same, and it stays the highest while small blocks are allocated.
+char* allocate_last_in_heap(size_t size, bool in_main_heap);
 
 }  // namespace ndv::test

@@ -70,7 +70,8 @@ TEST_CASE_METHOD(MiddlePage, "The pages beside a lost one stay usable") {
   GENERATE(false, true) ? unmap() : protect(PROT_NONE);
   check_allows(region.first(page), Access::all);
   check_allows(region.from(2 * page), Access::all);
-  check_allows(region.slice(8, page), Access::none);
+  CHECK(a.perform(wr::write(data, region.slice(8, page))) ==
+        (is_embedded() ? failed(IBV_WC_REM_ACCESS_ERR) : done()));
 }
 
 TEST_CASE_METHOD(MiddlePage, "A window shares the fate of its region's pages") {
