@@ -56,17 +56,22 @@ void set_variable(const char* name, const std::string& value) {
 }
 
 // Appends `library` to a list, in place of any copy of it that an outer run put there. It goes
-// last, since a sanitizer's runtime has to stay first.
+// last, since a sanitizer's runtime has to stay first. But tcmalloc has an mmap() that passes no
+// call on, so that has to come later still.
 std::string with_library(std::string_view list, const char* separators, const fs::path& library) {
-  std::string result;
+  std::string before;
+  std::string after;
   while (!list.empty()) {
     const std::string_view item = list.substr(0, list.find_first_of(separators));
-    if (!item.empty() && fs::path(item).filename() != library.filename()) {
-      result.append(item).append(":");
+    const std::string name = fs::path(item).filename();
+    if (name.starts_with("libtcmalloc")) {
+      after.append(":").append(item);
+    } else if (!item.empty() && name != library.filename()) {
+      before.append(item).append(":");
     }
     list.remove_prefix(std::min(item.size() + 1, list.size()));
   }
-  return result + library.string();
+  return before + library.string() + after;
 }
 
 // AddressSanitizer stops a program in which another library comes first, for fear that it replaces

@@ -15,15 +15,37 @@ std::atomic<const HeapCalls*> heap_calls{nullptr};
 // glibc starts with this one, and only raises it unless it is told otherwise.
 std::atomic<size_t> trim_threshold{size_t{128} << 10};
 
-// Looking for the next free() can itself free the text of an earlier error, which is then leaked.
+// Looking for the next function can itself free the text of an earlier error, which is then leaked.
+template <SymbolName kName>
 [[gnu::noinline]] void free_before_constructors(void* block) {
   [[gnu::tls_model("initial-exec")]] static thread_local volatile bool is_looking = false;
   if (!is_looking) {
     is_looking = true;
-    found_at_load<"free"> = find_next("free");
+    void* next = find_next(kName.text);
     is_looking = false;
-    NDV_NEXT(free)(block);
+    reinterpret_cast<decltype(&free)>(next)(block);
   }
+}
+
+template <SymbolName kName>
+void free_as(void* block) {
+  if (block == nullptr) {
+    return;
+  }
+  if (const HeapCalls* heap = heap_calls) {
+    heap->free(block, trim_threshold);
+  } else if (void* next = found_at_load<kName>) {
+    reinterpret_cast<decltype(&free)>(next)(block);
+  } else {
+    free_before_constructors<kName>(block);
+  }
+}
+
+template <SymbolName kName>
+void* realloc_as(void* block, size_t size) {
+  const HeapCalls* heap = block != nullptr ? heap_calls.load() : nullptr;
+  return heap != nullptr ? heap->realloc(block, size, trim_threshold)
+                         : reinterpret_cast<decltype(&realloc)>(next_address<kName>())(block, size);
 }
 
 }  // namespace
@@ -34,37 +56,32 @@ void watch_heap(const StandIn& stand_in) {
 
 }  // namespace ndv::preload
 
-using ndv::preload::heap_calls;
-using ndv::preload::trim_threshold;
-
 NDV_INTERCEPT void free(void* block) noexcept {
-  if (block == nullptr) {
-    return;
-  }
-  if (const ndv::HeapCalls* heap = heap_calls) {
-    heap->free(block, trim_threshold);
-  } else if (ndv::preload::found_at_load<"free"> != nullptr) {
-    NDV_NEXT(free)(block);
-  } else {
-    ndv::preload::free_before_constructors(block);
-  }
+  ndv::preload::free_as<"free">(block);
 }
 
 // reallocarray() comes here too.
 NDV_INTERCEPT void* realloc(void* block, size_t size) noexcept {
-  const ndv::HeapCalls* heap = block != nullptr ? heap_calls.load() : nullptr;
-  return heap != nullptr ? heap->realloc(block, size, trim_threshold)
-                         : NDV_NEXT(realloc)(block, size);
+  return ndv::preload::realloc_as<"realloc">(block, size);
+}
+
+// A program that defines the two above for itself reaches glibc's by these names.
+NDV_INTERCEPT void __libc_free(void* block) noexcept {
+  ndv::preload::free_as<"__libc_free">(block);
+}
+
+NDV_INTERCEPT void* __libc_realloc(void* block, size_t size) noexcept {
+  return ndv::preload::realloc_as<"__libc_realloc">(block, size);
 }
 
 NDV_INTERCEPT int malloc_trim(size_t pad) noexcept {
-  const ndv::HeapCalls* heap = heap_calls;
+  const ndv::HeapCalls* heap = ndv::preload::heap_calls;
   return heap != nullptr ? heap->trim(pad) : NDV_NEXT(malloc_trim)(pad);
 }
 
 NDV_INTERCEPT int mallopt(int parameter, int value) noexcept {
   if (parameter == M_TRIM_THRESHOLD) {
-    trim_threshold = static_cast<size_t>(value);
+    ndv::preload::trim_threshold = static_cast<size_t>(value);
   }
   return NDV_NEXT(mallopt)(parameter, value);
 }

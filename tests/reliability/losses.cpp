@@ -9,6 +9,8 @@
 
 #include "tests/reliability/owner.hpp"
 
+extern "C" void __libc_free(void* block);
+
 namespace ndv::test {
 namespace {
 
@@ -122,6 +124,7 @@ const Loss all_losses[] = {
      unload_plugin},
     {"free", mapped_block, [](char* at) { free(at); }},
     {"free, aligned", aligned_mapped_block, [](char* at) { free(at); }},
+    {"__libc_free", mapped_block, [](char* at) { __libc_free(at); }},
     {"delete", [] { return new char[large_block]; }, [](char* at) { delete[] at; }},
     // NOLINTBEGIN(clang-analyzer-unix.Malloc): the blocks last as long as their process
     {"realloc larger", mapped_block, [](char* at) { succeed(realloc(at, 2 * large_block) != at); }},

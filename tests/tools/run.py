@@ -83,14 +83,24 @@ def case_closing_all_descriptors(scene):
 
 def case_address_sanitizer(scene):
     program = build_self_write(scene, "-fsanitize=address")
-    expect_equal(scene.run(*RUN, program), ARRIVED)
+    expect_equal(scene.run(*RUN, program, "free"), ARRIVED)
     expect("heap-buffer-overflow" in scene.run(*RUN, program, "overflow", status=1), "a report")
+
+
+def case_other_allocators(scene):
+    """The program frees its registered block before it deregisters it."""
+    for library in ("libjemalloc.so.2", "libtcmalloc_minimal.so.4"):
+        preloaded = ["env", f"LD_PRELOAD={library}", *RUN, build_self_write(scene)]
+        expect_equal(scene.run(*preloaded, "free"), ARRIVED)
+        linked = build_self_write(scene, "-Wl,--no-as-needed", f"-l:{library}")
+        expect_equal(scene.run(*RUN, linked, "free"), ARRIVED)
 
 
 def case_valgrind(scene):
     valgrind = [*RUN, "valgrind", "-q", "--error-exitcode=9"]
     expect_equal(scene.run(*valgrind, "--leak-check=full", "--show-leak-kinds=definite",
-                           "--errors-for-leak-kinds=definite", build_self_write(scene)), ARRIVED)
+                           "--errors-for-leak-kinds=definite", build_self_write(scene), "free"),
+                 ARRIVED)
     pingpong(scene, valgrind, RUN)
 
 

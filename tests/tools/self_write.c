@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// usage: self_write [sweep|overflow]
+// usage: self_write [sweep|overflow|free]
 //
 // Writes through a QP that is connected to itself, and prints what has arrived. With `sweep`, it
 // closes every descriptor that it was not given, as daemons do. With `overflow`, it has a bug.
+// With `free`, it frees its memory while that is still registered.
 #define _GNU_SOURCE
 #include <infiniband/verbs.h>
 #include <stdio.h>
@@ -94,6 +95,10 @@ int main(int argc, char** argv) {
   puts(memory + kHalf);
   if (strcmp(mode, "overflow") == 0) {
     putchar(memory[argc * kHalf]);
+  }
+  if (strcmp(mode, "free") == 0) {
+    free(memory);
+    memory = NULL;
   }
 
   REQUIRE(ibv_destroy_qp(qp) == 0 && ibv_destroy_cq(cq) == 0 && ibv_dereg_mr(mr) == 0);
