@@ -65,7 +65,7 @@ class MemoryWatch {
     const pid_t owner = ::getpid();
   };
 
-  int width() const { return std::bit_width(pages().length()); }
+  std::size_t width() const { return std::bit_width(pages().length()); }
   std::span<u8> marks_of(AddressRange range) const;
 
   static Index* index_;

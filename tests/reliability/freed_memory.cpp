@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <random>
 
 #include "tests/reliability/losses.hpp"
 #include "tests/reliability/owner.hpp"
@@ -140,6 +141,35 @@ TEST_CASE_METHOD(Owner,
     REQUIRE(there.destroy(region.mr) == 0);
   }
   CHECK(there.run([] { return mallinfo2().uordblks; }) < before + size / 2);
+}
+
+// Registers a new block, and frees it before it deregisters it.
+struct Recycling {
+  void operator()() const {
+    static thread_local std::minstd_rand random{seed};
+    const size_t size = size_t{64} << random() % 15;
+    void* block = malloc(size);
+    ibv_mr* mr = ibv_reg_mr(pd, block, size, full_access);
+    free(block);
+    must_hold(mr != nullptr, "ibv_reg_mr");
+    if (random() % 8 == 0) {
+      malloc_trim(0);
+    }
+    must(ibv_dereg_mr(mr), "ibv_dereg_mr");
+  }
+
+  ibv_pd* pd;
+  unsigned seed;
+};
+
+TEST_CASE_METHOD(Owner, "Threads may register, free and trim at once, beside traffic") {
+  const Buffer target = there.registered(range_at(heap_block(there, page), page));
+  const Activity writing{here, Burst{a, wr::write(data, target)}};
+  const Activity one{there, Recycling{there.pd, Catch::rngSeed()}};
+  const Activity other{there, Recycling{there.pd, Catch::rngSeed() + 1}};
+  for (int round = 0; round < rounds_or(100); ++round) {
+    REQUIRE((writing.advances() && one.advances() && other.advances()));
+  }
 }
 
 TEST_CASE_METHOD(Owner, "A child may free and trim its copy of a registered block") {
