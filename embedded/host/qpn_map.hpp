@@ -28,14 +28,11 @@ class QpnMap {
     place_of_[number] = ++count_;
   }
 
-  // Null for a number of another process.
-  Value* find(u32 qpn) const {
-    const u8 place = place_of_[block_of(qpn)];
-    return place != 0 ? &blocks_[place - 1]->values[qpn % NDV_QPN_BLOCK] : nullptr;
-  }
-
-  // Where the block of a number that find() knows stands in blocks().
+  bool contains(u32 qpn) const { return place_of_[block_of(qpn)] != 0; }
+  // These two need a number that it contains. The place is that of its block in blocks().
   size_t place_of(u32 qpn) const { return place_of_[block_of(qpn)] - 1U; }
+  Value& operator[](u32 qpn) const { return blocks_[place_of(qpn)]->values[qpn % NDV_QPN_BLOCK]; }
+
   std::span<const std::unique_ptr<Block>> blocks() const { return {blocks_.data(), count_}; }
 
  private:

@@ -22,7 +22,7 @@ void TimerQueue::add_block(u32 block) {
 // An alarm that is too early is left as it is, so putting a deadline off makes no system call.
 void TimerQueue::set(u32 qpn, u64 deadline) {
   const std::lock_guard guard(lock_);
-  *deadlines_.find(qpn) = deadline;
+  deadlines_[qpn] = deadline;
   u64& earliest = earliest_[deadlines_.place_of(qpn)][qpn % NDV_QPN_BLOCK / kGroup];
   earliest = std::min(earliest, deadline);
   if (deadline < alarm_time_) {

@@ -13,15 +13,15 @@ void WorkQueue::add_block(u32 block) {
 
 void WorkQueue::add(List& list, u32 qpn) {
   const std::lock_guard guard(lock_);
-  Node* node = nodes_.find(qpn);
-  if (node == nullptr || node->list == &list || node->list == &due_) {
+  if (!nodes_.contains(qpn) || nodes_[qpn].list == &list || nodes_[qpn].list == &due_) {
     return;
   }
-  if (node->list != nullptr) {
-    unlink(*node);
+  Node& node = nodes_[qpn];
+  if (node.list != nullptr) {
+    unlink(node);
   }
-  *node = {&list, list.last_, 0};
-  (list.last_ != 0 ? nodes_.find(list.last_)->next : list.first_) = qpn;
+  node = {&list, list.last_, 0};
+  (list.last_ != 0 ? nodes_[list.last_].next : list.first_) = qpn;
   list.last_ = qpn;
   list.size_.store(list.size() + 1, std::memory_order_relaxed);
 }
@@ -32,14 +32,14 @@ std::optional<u32> WorkQueue::take(List& list) {
   if (qpn == 0) {
     return std::nullopt;
   }
-  unlink(*nodes_.find(qpn));
+  unlink(nodes_[qpn]);
   return qpn;
 }
 
 void WorkQueue::unlink(Node& node) {
   List& list = *node.list;
-  (node.previous != 0 ? nodes_.find(node.previous)->next : list.first_) = node.next;
-  (node.next != 0 ? nodes_.find(node.next)->previous : list.last_) = node.previous;
+  (node.previous != 0 ? nodes_[node.previous].next : list.first_) = node.next;
+  (node.next != 0 ? nodes_[node.next].previous : list.last_) = node.previous;
   list.size_.store(list.size() - 1, std::memory_order_relaxed);
   node.list = nullptr;
 }

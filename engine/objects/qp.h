@@ -72,7 +72,7 @@ static inline bool ndv_send_entry_holds(const struct ndv_qp *qp, u32 units)
 /* For a send entry whose control segment has @flags. */
 static inline bool ndv_is_signalled(const struct ndv_qp *qp, u32 flags)
 {
-	return qp->signal_all | !!(flags & NDV_WQE_SIGNALLED);
+	return (qp->signal_all | (flags & NDV_WQE_SIGNALLED)) != 0;
 }
 
 /* How many PSNs a frame or message of @length takes. */

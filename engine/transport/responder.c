@@ -11,7 +11,7 @@
 #include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
-enum responder_state {
+enum ndv_responder_state {
 	CHECK_QKEY,
 	CHECK_PSN,
 	CHECK_PSN_UNRELIABLY,
@@ -30,13 +30,14 @@ enum responder_state {
 	NEEDS_CUTTING,
 };
 
-static enum responder_state drop(struct ndv_qp *qp, enum ndv_counter counter, const char *reason)
+static enum ndv_responder_state drop(struct ndv_qp *qp, enum ndv_counter counter,
+				     const char *reason)
 {
 	ndv_note(qp->device, counter, qp->qpn, reason);
 	return DROPPED;
 }
 
-static enum responder_state invalid(struct ndv_execution *execution, const char *reason)
+static enum ndv_responder_state invalid(struct ndv_execution *execution, const char *reason)
 {
 	execution->outcome = NDV_INVALID;
 	execution->reason = reason;
@@ -55,7 +56,7 @@ static u32 end_psn(const struct ndv_qp *qp, const struct ndv_frame_header *heade
 }
 
 /* 9.8.3: a datagram has no sequence, and is taken only with the QP's own Q_Key. */
-static enum responder_state check_qkey(struct ndv_execution *execution)
+static enum ndv_responder_state check_qkey(struct ndv_execution *execution)
 {
 	if (execution->header->key == execution->qp->attr.qkey)
 		return CHECK_OPCODE_SEQUENCE;
@@ -63,7 +64,7 @@ static enum responder_state check_qkey(struct ndv_execution *execution)
 }
 
 /* 9.7.4.1.2: the PSN is the expected one, in the half of the space before it, or in the other. */
-static enum responder_state check_psn(struct ndv_execution *execution)
+static enum ndv_responder_state check_psn(struct ndv_execution *execution)
 {
 	struct ndv_qp *qp = execution->qp;
 	const s32 ahead = ndv_psn_diff(execution->header->psn, ndv_expected_psn(qp));
@@ -75,7 +76,7 @@ static enum responder_state check_psn(struct ndv_execution *execution)
 }
 
 /* 9.8.2.2: after a gap, UC waits for the start of a message, and takes its PSN from there. */
-static enum responder_state check_psn_unreliably(struct ndv_execution *execution)
+static enum ndv_responder_state check_psn_unreliably(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
@@ -102,7 +103,7 @@ static ndv_cold void establish(struct ndv_qp *qp)
 }
 
 /* 9.7.4.1.3: a message has one first packet, and all its packets have the same operation. */
-static enum responder_state check_opcode_sequence(struct ndv_execution *execution)
+static enum ndv_responder_state check_opcode_sequence(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
@@ -133,7 +134,7 @@ static u8 allowed_flags(const struct ndv_qp *qp, u8 op)
 }
 
 /* 9.7.4.1.4: the opcode is one that the transport has. */
-static enum responder_state check_opcode(struct ndv_execution *execution)
+static enum ndv_responder_state check_opcode(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	const struct ndv_qp *qp = execution->qp;
@@ -162,7 +163,7 @@ static bool fits_mtu(const struct ndv_qp *qp, const struct ndv_frame_header *hea
 static const char misfit[] = "a packet has the wrong size";
 
 /* 9.7.4.1.6: each packet but the last of its message carries one path MTU, and none has more. */
-static enum responder_state check_length(struct ndv_execution *execution)
+static enum ndv_responder_state check_length(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	const struct ndv_qp *qp = execution->qp;
@@ -186,7 +187,7 @@ void ndv_responder_count(struct ndv_qp *qp, u32 length, bool last)
 }
 
 /* 9.7.4.1.5 to 9.7.4.1.7: keys and receives are checked where they are used, in execute.c. */
-static enum responder_state execute(struct ndv_execution *execution)
+static enum ndv_responder_state execute(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	const bool last = header->flags & NDV_FRAME_LAST;
@@ -212,7 +213,7 @@ static void acknowledge_by_link(struct ndv_qp *qp, const struct ndv_frame_header
 }
 
 /* 9.7.5.1: it leaves before the completion shows, since the program may exit on seeing that. */
-static enum responder_state acknowledge(struct ndv_execution *execution)
+static enum ndv_responder_state acknowledge(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
@@ -228,7 +229,7 @@ static enum responder_state acknowledge(struct ndv_execution *execution)
 }
 
 /* 11.4.2.1: a receive completes with the end of a send, or of a write with immediate data. */
-static enum responder_state complete_receive(struct ndv_execution *execution)
+static enum ndv_responder_state complete_receive(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 
@@ -270,7 +271,7 @@ static void replay_fetch(struct ndv_execution *execution)
  * 9.7.5.1.4: a duplicate gets its response again, and only a read is carried out again. A message
  * in progress is left alone.
  */
-static ndv_cold enum responder_state duplicate(struct ndv_execution *execution)
+static ndv_cold enum ndv_responder_state duplicate(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_qp *qp = execution->qp;
@@ -292,7 +293,7 @@ static ndv_cold enum responder_state duplicate(struct ndv_execution *execution)
 }
 
 /* 9.7.5.2.1: one NAK names the expected PSN, and what comes until that one does is dropped. */
-static ndv_cold enum responder_state out_of_sequence(struct ndv_execution *execution)
+static ndv_cold enum ndv_responder_state out_of_sequence(struct ndv_execution *execution)
 {
 	struct ndv_qp *qp = execution->qp;
 
@@ -318,7 +319,7 @@ static void refuse_rest_of_read(const struct ndv_execution *refused)
 }
 
 /* 9.9.3: what follows from a fault depends on its class and on the transport, in refusal.c. */
-static ndv_cold enum responder_state refuse_request(struct ndv_execution *execution)
+static ndv_cold enum ndv_responder_state refuse_request(struct ndv_execution *execution)
 {
 	if (has_several_packets(execution->header))
 		return NEEDS_CUTTING;
@@ -332,7 +333,8 @@ static ndv_cold enum responder_state refuse_request(struct ndv_execution *execut
 	return DROPPED;
 }
 
-static enum responder_state take_step(struct ndv_execution *execution, enum responder_state state)
+static enum ndv_responder_state take_step(struct ndv_execution *execution,
+					  enum ndv_responder_state state)
 {
 	switch (state) {
 	case CHECK_QKEY:
@@ -362,12 +364,12 @@ static enum responder_state take_step(struct ndv_execution *execution, enum resp
 	}
 }
 
-static enum responder_state take_through_states(struct ndv_execution *execution)
+static enum ndv_responder_state take_through_states(struct ndv_execution *execution)
 {
 	const u8 transport = execution->qp->transport;
-	enum responder_state state = transport == NDV_QPT_RC ? CHECK_PSN :
-				     transport == NDV_QPT_UC ? CHECK_PSN_UNRELIABLY :
-							       CHECK_QKEY;
+	enum ndv_responder_state state = transport == NDV_QPT_RC ? CHECK_PSN :
+					 transport == NDV_QPT_UC ? CHECK_PSN_UNRELIABLY :
+								   CHECK_QKEY;
 
 	while (state < ACCEPTED)
 		state = take_step(execution, state);
@@ -413,7 +415,7 @@ void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_fram
 		.header = &request->header,
 		.source = { &request->payload, 0 },
 	};
-	enum responder_state end;
+	enum ndv_responder_state end;
 
 	/* 9.6.1.1: the QP's state, its transport and the sender's address come first. */
 	if (!ndv_qp_is_peer(qp, link, request))

@@ -45,7 +45,7 @@ static bool is_one_packet(const struct ndv_qp *qp, u32 length)
 
 /* Requester */
 
-enum short_step {
+enum ndv_short_step {
 	SHORT_SENT,
 	SHORT_WAITS, /* for room in the link, or for a request to complete */
 	SHORT_GIVES_UP,
@@ -79,7 +79,8 @@ static void move_on(struct ndv_requester *req, u32 count, u32 psn)
 }
 
 /* The request was put in flight before the link saw it, so that little has to outlast that call. */
-static ndv_apart enum short_step follow_verdict(struct ndv_qp *qp, enum ndv_link_verdict verdict)
+static ndv_apart enum ndv_short_step follow_verdict(struct ndv_qp *qp,
+						    enum ndv_link_verdict verdict)
 {
 	struct ndv_requester *req = &qp->requester;
 
@@ -94,8 +95,8 @@ static ndv_apart enum short_step follow_verdict(struct ndv_qp *qp, enum ndv_link
 }
 
 /* @opcode is a constant wherever this is inlined. A fence is part of the size, and spoils it. */
-static enum short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ctrl, u32 count,
-				  u8 opcode)
+static enum ndv_short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ctrl, u32 count,
+				      u8 opcode)
 {
 	const struct ndv_opcode_rule *rule = &ndv_opcode_rules[opcode];
 	const struct ndv_wqe_raddr_seg *raddr = (void *)(ctrl + 1);
@@ -144,7 +145,7 @@ static enum short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg *ct
 	return SHORT_SENT;
 }
 
-static enum short_step send_next(struct ndv_qp *qp, u32 count)
+static enum ndv_short_step send_next(struct ndv_qp *qp, u32 count)
 {
 	struct ndv_wqe_ctrl_seg *ctrl = ndv_send_entry(qp, count);
 	const u32 opcode = entry_opcode(ctrl);
@@ -176,7 +177,7 @@ ndv_hot bool ndv_send_short(struct ndv_qp *qp)
 	if (ndv_unlikely(ndv_tap_of(qp) || !ndv_requester_look(qp)))
 		return false;
 	while (req->next != req->posted && ndv_requester_has_room(qp, NDV_FRAME_SEND)) {
-		const enum short_step step = send_next(qp, req->next);
+		const enum ndv_short_step step = send_next(qp, req->next);
 
 		if (ndv_unlikely(step != SHORT_SENT))
 			return step == SHORT_WAITS;
@@ -229,7 +230,7 @@ bool ndv_take_receipt_short(struct ndv_qp *qp, u64 receipt)
 static bool send_one_more(struct ndv_qp *qp)
 {
 	const struct ndv_requester *req = &qp->requester;
-	const enum short_step step = send_next(qp, req->next);
+	const enum ndv_short_step step = send_next(qp, req->next);
 
 	return step == SHORT_WAITS ||
 	       (step == SHORT_SENT && (req->next == req->posted || read_has_to_wait(qp)));

@@ -64,7 +64,7 @@ constexpr ibv_wc_opcode send_opcode_of(uint8_t opcode) {
 inline void decode_send(uint8_t opcode, ibv_wc& wc) {
   static constexpr auto kOpcodes = [] {
     std::array<uint8_t, NDV_CQE_OPCODE_MASK + 1> table{};
-    for (uint8_t i = 0; i < table.size(); ++i) {
+    for (size_t i = 0; i < table.size(); ++i) {
       table[i] = send_opcode_of(i);
     }
     return table;

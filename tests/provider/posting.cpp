@@ -28,7 +28,8 @@ struct TestQp {
     qp.operations = kReliableOperations;
     qp.max_send_sge = 2;
     qp.max_inline_data = kInline;
-    qp.doorbell_bit = 33;
+    qp.owner = &context;
+    qp.doorbell_queue = context.doorbell.find_queue(qp.verbs().qp_num, 33);
     REQUIRE(qp.send.create(sends.data(), ndv_ring_for(2, kEntrySize)));
     REQUIRE(qp.receive.create(reinterpret_cast<std::byte*>(receives.data()),
                               ndv_ring_for(1, sizeof(receives))));
