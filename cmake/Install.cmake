@@ -17,6 +17,7 @@ install(FILES man/ndv.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES man/ndverbs.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
 install(FILES tools/completion.bash RENAME ndv
   DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} FILES_MATCHING PATTERN *.md)
 
 function(ndv_install_driver)

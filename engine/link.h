@@ -158,6 +158,8 @@ struct ndv_link {
 	bool lossy;	 /* a wire: anyone may send on it, so each frame's path is checked */
 	/* A QP asks for its route again at each use. The host may change this at any time. */
 	bool provisional;
+	/* 0, unless the host uses the object for one peer after another, and counts them here. */
+	u32 generation;
 };
 
 struct ndv_link *ndv_loopback_link(struct ndv_device *device);

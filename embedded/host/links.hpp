@@ -24,6 +24,8 @@ class PolledLink {
   // each frame, and for each page copied. poll() may put off a look that would slow a peer down.
   virtual unsigned poll() = 0;
   virtual unsigned serve() = 0;
+  // Returns once the engine has each acknowledgement that was given before the call.
+  virtual void collect() = 0;
   virtual bool has_work() = 0;
   // How many frames have come so far; only a change matters.
   virtual u32 frames_taken() const = 0;

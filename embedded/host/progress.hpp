@@ -35,8 +35,7 @@ class Progress {
     return ndv_unlikely(wire_ != nullptr || work_.has_due()) ? poll_everything() : fabric.poll();
   }
   void armed();
-  // Takes one turn of what has come, unless another thread is at it.
-  void collect() { fabric_->serve(); }
+  void collect() { fabric_->collect(); }
   // Gives the frames that have arrived a short while to be handled, by whichever thread.
   void catch_up();
   // Keeps the helper running although the calling thread may spin at a real-time priority.

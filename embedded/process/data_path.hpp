@@ -66,8 +66,8 @@ class DataPath {
     return ndv_unlikely(abandoned_) ? -EIO : ndv_doorbell(context, qpn);
   }
 
-  // The three fork handlers. The child inherits no shared mapping. Direct calls do nothing there,
-  // and the object must be neither used nor destroyed. The child may make a new one.
+  // The three fork handlers. The child inherits no shared mapping, and a poll does nothing there.
+  // The object must be neither used nor destroyed. The child may make a new one.
   void before_fork() { link_.peers().lock(); }
   void after_fork_in_parent() { link_.peers().unlock(); }
   void abandon_in_child() { abandoned_ = true; }

@@ -2,7 +2,7 @@
 
 add_library(ndv_shm STATIC
   bulk_copier.cpp direct_access.cpp export_table.cpp fabric_link.cpp peer_link.cpp
-  peer_link_receive.cpp peer_link_send.cpp peer_table.cpp ring.cpp write_fence.cpp)
+  peer_link_receive.cpp peer_link_send.cpp peer_table.cpp ring.cpp routes.cpp write_fence.cpp)
 target_link_libraries(ndv_shm PUBLIC ndv_host)
 # One unit, so that the way of a frame needs few calls.
 set_target_properties(ndv_shm PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -26,7 +26,8 @@ FabricLink::FabricLink(fabric::Membership& membership, const ExportTable& export
                .max_read = kMaxRead,
                .window = 0,
                .lossy = false,
-               .provisional = true},
+               .provisional = true,
+               .generation = 0},
       home_{progress, exports.layout()},
       peers_(membership, exports, home_) {}
 
@@ -54,11 +55,11 @@ ndv_link_verdict FabricLink::send_to_peer(const ndv_frame& frame, u64 receipt) {
 
 // To every member that still takes frames or to none, since the engine would send it again.
 ndv_link_verdict FabricLink::send_to_group(const ndv_frame& frame) {
-  std::bitset<fabric::kMaxMembers> members;
+  Routes::Indices members;
   if (!peers_.find_all(frame.path->dgid, members)) {
     return NDV_LINK_BUSY;
   }
-  std::bitset<fabric::kMaxMembers> takers;
+  Routes::Indices takers;
   bool leaves = true;
   // Each is asked, so that the patience with all of them runs at once.
   for (const auto& link : peers_.links()) {
@@ -116,6 +117,13 @@ ndv_apart unsigned FabricLink::serve_doorbell() {
     }
   });
   return work;
+}
+
+void FabricLink::collect() {
+  serve();
+  for (const auto& link : peers_.links()) {
+    link->collect();
+  }
 }
 
 bool FabricLink::has_work() {

@@ -33,6 +33,7 @@ class FabricLink final : public host::PolledLink, public host::Neighbours, publi
     return is_alone ? first->poll() : poll_all();
   }
   unsigned serve() override;
+  void collect() override;
   bool has_work() override;
   u32 frames_taken() const override;
   void set_attention(u64 attention) override { ndv_store(&home_.exports.attention, attention); }

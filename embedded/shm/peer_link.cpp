@@ -24,7 +24,8 @@ PeerLink::PeerLink(LinkHome& home, u32 number)
                .max_read = kMaxRead,
                .window = 0,
                .lossy = false,
-               .provisional = true},
+               .provisional = true,
+               .generation = 0},
       attention_(&kNotYetKnown),
       home_(home),
       number_(number) {}
@@ -33,6 +34,7 @@ void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size) {
   const std::lock_guard guard(lock_);
   writer_.attach(ring, bulk_size);
   ndv_store(&max_payload, max_payload_for(bulk_size));
+  ndv_store_release(&generation, generation + 1);
   ndv_store(&provisional, false);
   woken_at_ = host::kListening;
   stall_ = {};

@@ -2,9 +2,9 @@
 // This process's end of its link to one other: a ring and a socket in each direction.
 //
 // The object outlives the link and is used again for another, so a stale pointer to it is safe.
-// At worst a frame for a process that has gone reaches one that has no such QP.
+// Its generation tells a QP to ask for its route again.
 //
-// Locks, outermost first: the right to read, the engine's, the peer table's, this object's. The
+// Locks, outermost first: the right to read, the engine's or the peer table's, this object's. The
 // methods that change the link's state need the peer table's lock.
 #pragma once
 
@@ -89,6 +89,8 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   // Hands the engine a turn's worth of frames, acknowledgements, and QPs that now have room, unless
   // another thread is doing so. Returns how much, as in PolledLink.
   unsigned serve();
+  // As in PolledLink.
+  void collect();
   // Changes with each frame that is taken.
   u32 frames_taken() const { return reader_.consumed().frames(); }
   // Changes with each frame in either direction.
@@ -116,6 +118,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   bool peer_listens() const {
     return ndv_load(attention_.load(std::memory_order_acquire)) == host::kListening;
   }
+  bool has_waiters() const { return has_waiters_.load(std::memory_order_relaxed); }
   bool has_room_for_waiter() const { return !is_live() || writer_.has_room_for_any(); }
   void add_waiter(const ndv_frame_header& header);
   void publish_waiting();
@@ -147,6 +150,8 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   unsigned finish_turn(unsigned work);
   unsigned take_count();
   bool retire_up_to(Consumed consumed);
+  void retire_by_look();
+  void retire_by_frame(Consumed carried);
   void end_life();
   void fail();
 
@@ -157,7 +162,9 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   std::atomic<bool> reading_ = false;
   std::atomic<bool> is_watched_ = false;
   bool peer_awaits_count_ = false;  // a frame has been acknowledged since the last report
-  host::WorkQueue::List waiters_;
+  // As published. A waiter may leave the list unnoticed, for a turn that is due anyway.
+  std::atomic<bool> has_waiters_ = false;
+  u16 doubtful_counts_ = 0;  // so many frames to come may carry one that is too old to compare
 
   host::Lock lock_;
   std::atomic<u32> slot_limit_ = 0;  // 0 unless it is open, and neither failed nor closed
@@ -171,6 +178,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   u32 doorbell_ = 0;
   u32 copying_ = 0;  // threads that fill a frame without the lock
   u64 woken_at_ = host::kListening;
+  host::WorkQueue::List waiters_;
   u32 turns_until_responded_ = 0;
   fabric::Descriptor outgoing_;
   fabric::Descriptor incoming_;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The way of a frame, and of an acknowledgement, out of a link.
+#include <chrono>
 #include <mutex>
+#include <thread>
 
 #include "embedded/shm/peer_link.hpp"
 
@@ -14,7 +16,7 @@ constexpr u32 kBytesPerWork = 4096;
 }  // namespace
 
 bool PeerLink::has_work() const {
-  return (waiters_.size() != 0 && has_room_for_waiter()) ||
+  return (has_waiters() && has_room_for_waiter()) ||
          (!failed_.load(std::memory_order_relaxed) && (reader_.has_frame() || writer_.has_news()));
 }
 
@@ -33,7 +35,7 @@ unsigned PeerLink::poll() {
       return take_count();
     }
   }
-  return ndv_unlikely(waiters_.size() != 0) ? resume_waiters(0) : 0;
+  return ndv_unlikely(has_waiters()) ? resume_waiters(0) : 0;
 }
 
 unsigned PeerLink::serve() {
@@ -52,12 +54,35 @@ inline bool PeerLink::begin_turn() {
 
 inline unsigned PeerLink::finish_turn(unsigned work) {
   end_reading();
-  return ndv_unlikely(waiters_.size() != 0) ? resume_waiters(work) : work;
+  return ndv_unlikely(has_waiters()) ? resume_waiters(work) : work;
 }
 
 inline bool PeerLink::retire_up_to(Consumed consumed) {
   return writer_.retire(consumed,
                         [this](u64 receipt) { ndv_link_acknowledged(home_.device, receipt); });
+}
+
+// A frame may be held up for any time after it has taken its count, and counts wrap. So whenever
+// looks have moved a quarter of the way round, the next ringful of frames is not believed.
+ndv_hot void PeerLink::retire_by_look() {
+  constexpr u16 kQuarter = 1 << 14;
+  const Consumed before = writer_.retired();
+  const Consumed consumed = writer_.consumed();
+  if (ndv_unlikely(!retire_up_to(consumed) && consumed != before)) {
+    fail();
+  }
+  if (ndv_unlikely((before.frames() ^ consumed.frames()) >= kQuarter)) {
+    doubtful_counts_ = kSlots;
+  }
+}
+
+inline void PeerLink::retire_by_frame(Consumed carried) {
+  if (ndv_likely(doubtful_counts_ == 0)) {
+    retire_up_to(carried);
+  } else {
+    --doubtful_counts_;
+    retire_by_look();
+  }
 }
 
 inline void PeerLink::receive(const Slot& slot, const u8* payload) {
@@ -91,7 +116,7 @@ ndv_hot unsigned PeerLink::take_frames() {
   for (Slot slot; work < kWorkPerTurn && reader_.take(slot);) {
     // A look at the ring may have overtaken the count that a frame carries.
     if (slot.consumed != writer_.retired()) {
-      retire_up_to(slot.consumed);
+      retire_by_frame(slot.consumed);
     }
     if (work++ != 0) {
       reader_.fetch_next();
@@ -114,11 +139,15 @@ ndv_hot unsigned PeerLink::take_count() {
     return 0;
   }
   first_skips_.store(0, std::memory_order_relaxed);
-  const Consumed consumed = writer_.consumed();
-  if (ndv_unlikely(!retire_up_to(consumed) && consumed != writer_.retired())) {
-    fail();
-  }
+  retire_by_look();
   return finish_turn(1);
+}
+
+// The right to read is held only by this process's threads, and for one turn.
+void PeerLink::collect() {
+  while (writer_.in_use() != 0 && writer_.has_news() && !failed_ && take_count() == 0) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
 }
 
 // Only a receipt, or a want of room, makes the count worth a wake.

@@ -176,6 +176,7 @@ void PeerLink::publish_waiting() {
   if (turns_until_responded_ != 0) {
     waiting = kResponsesWait;
   }
+  has_waiters_.store(waiting != kNothingWaits, std::memory_order_relaxed);
   if (ndv_load(&writer_.layout()->waiting) != waiting) {
     ndv_store_release(&writer_.layout()->waiting, waiting);
   }

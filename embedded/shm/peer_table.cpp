@@ -54,68 +54,27 @@ void PeerTable::attempt(Action action) noexcept {
   }
 }
 
-PeerLink* PeerTable::find_existing(u32 qpn) {
-  if (linked_peer(qpn) == nullptr) {
-    attempt([&] {
-      const auto owner = membership_.other_owner(host::block_of(qpn));
-      if (const Line* known = owner ? find_line(*owner) : nullptr) {
-        routes_[host::block_of(qpn)] = known->peer;
-      }
-    });
-  }
-  return linked_peer(qpn);
-}
-
 ndv_cold PeerTable::Finding PeerTable::find_route(u32 qpn) {
-  Finding finding;
-  attempt([&] {
-    if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
-      finding = find_or_order(*owner);
-      routes_[host::block_of(qpn)] = finding.link;
-      // One frame is lost for each failure, and the next has it tried again.
-      unobtainable_.reset(owner->index);
-    }
-  });
+  const Finding finding = routes_.find(qpn);
+  if (finding.is_coming) {
+    put_off();
+  }
   return finding;
 }
 
-bool PeerTable::find_all(fabric::Group group, std::bitset<fabric::kMaxMembers>& numbers) {
-  bool is_complete = true;
-  attempt([&] {
-    const auto indices = membership_.indices_in(group);
-    for (u32 index = 0, left = indices.count(); left != 0; left -= indices[index++] ? 1 : 0) {
-      const Finding finding =
-          indices[index] ? find_or_order(membership_.member_at(index)) : Finding{};
-      is_complete &= !finding.is_coming;
-      if (finding.link != nullptr) {
-        numbers.set(finding.link->number());
-      }
-    }
-    // A failure stands for as long as the frame waits for other members.
-    if (is_complete) {
-      unobtainable_ &= ~indices;
-    }
-  });
+bool PeerTable::find_all(fabric::Group group, Routes::Indices& numbers) {
+  const bool is_complete = routes_.find_all(group, numbers);
+  if (!is_complete) {
+    put_off();
+  }
   return is_complete;
 }
 
-PeerTable::Finding PeerTable::find_or_order(const fabric::Member& member) {
-  if (const Line* known = find_line(member)) {
-    return {known->peer};
-  }
-  if (member.index >= fabric::kMaxMembers || unobtainable_[member.index]) {
-    return {};
-  }
-  ordered_.set(member.index);
-  put_off();
-  return {nullptr, true};
-}
-
 void PeerTable::connect(u32 qpn) noexcept {
-  if (linked_peer(qpn) == nullptr) {
+  if (routes_.known(qpn) == nullptr) {
     attempt([&] {
       if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
-        routes_[host::block_of(qpn)] = line_to(*owner).peer;
+        line_to(*owner);
       }
     });
   }
@@ -123,21 +82,22 @@ void PeerTable::connect(u32 qpn) noexcept {
 
 void PeerTable::connect_all(fabric::Group group) noexcept {
   attempt([&] {
-    ordered_ |= membership_.indices_in(group);
+    routes_.order(membership_.indices_in(group));
     fill_orders();
   });
 }
 
 void PeerTable::fill_orders() {
-  for (u32 index = 0; ordered_.any(); ++index) {
-    if (ordered_[index]) {
-      ordered_.reset(index);
-      unobtainable_.set(index);
+  Routes::Indices orders = routes_.orders();
+  for (u32 index = 0; orders.any(); orders.reset(index++)) {
+    if (orders[index]) {
+      bool is_filled = false;
       try {
-        unobtainable_[index] = !line_to(membership_.member_at(index)).is_up();
+        is_filled = line_to(membership_.member_at(index)).is_up();
       } catch (const std::exception& error) {
         debug(error.what());
       }
+      routes_.settle_order(index, is_filled);
     }
   }
 }
@@ -178,6 +138,7 @@ PeerTable::Line& PeerTable::open_line(const fabric::Member& member, bool is_repl
   Line& line = free_line();
   line.peer->open(ring, bulk_size);
   line = {line.peer, Line::State::kDialling, member, is_reply, std::move(ring)};
+  routes_.add(*line.peer, member);
   return line;
 }
 
@@ -211,6 +172,7 @@ void PeerTable::close_line(Line& line) {
   for (const int socket : line.peer->sockets()) {
     sleeper_.forget(socket);
   }
+  routes_.close(*line.peer);
   line.peer->close();
   line.ring.reset();
   line.state = Line::State::kClosed;
@@ -222,11 +184,7 @@ bool PeerTable::retire(Line& line) {
   if (!line.peer->retire()) {
     return false;
   }
-  for (std::atomic<PeerLink*>& route : routes_) {
-    if (route.load(std::memory_order_relaxed) == line.peer) {
-      route = nullptr;
-    }
-  }
+  routes_.forget(*line.peer);
   line.state = Line::State::kFree;
   return true;
 }
@@ -255,6 +213,10 @@ bool PeerTable::tend() {
             (line.state == Line::State::kClosed && !retire(line));
   }
   has_chores_ = left;
+  // An order that came meanwhile has woken nobody.
+  if (routes_.orders().any()) {
+    put_off();
+  }
   return left;
 }
 

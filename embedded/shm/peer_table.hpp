@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Finds the peer for a QP number, and makes and ends the links to peers.
+// Makes and ends the links to peers.
 //
 // Whoever sends first makes a ring, connects to the other's socket and leaves a greeting there
 // with the ring and its export table. The other's helper replies in kind. Neither waits for the
 // other. Making a link allocates, so a thread that is posting leaves that to the helper.
 #pragma once
 
-#include <bitset>
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -14,7 +13,7 @@
 #include <vector>
 
 #include "embedded/host/sleeper.hpp"
-#include "embedded/shm/peer_link.hpp"
+#include "embedded/shm/routes.hpp"
 
 namespace ndv::shm {
 
@@ -37,11 +36,7 @@ inline u32 bulk_size_between(const fabric::Member& one, const fabric::Member& ot
 
 class PeerTable {
  public:
-  // The link to a member, or why there is none.
-  struct Finding {
-    PeerLink* link = nullptr;
-    bool is_coming = false;  // the helper is making it
-  };
+  using Finding = Routes::Finding;
 
   PeerTable(fabric::Membership& membership, const ExportTable& exports, LinkHome& home);
 
@@ -50,14 +45,13 @@ class PeerTable {
     return {peers_.data(), peer_count_.load(std::memory_order_acquire)};
   }
 
-  // These three do not allocate. The last two order the links that they lack.
-  PeerLink* find_existing(u32 qpn);
+  // As in Routes. The helper makes the links that are ordered.
+  PeerLink* find_existing(u32 qpn) { return routes_.find_existing(qpn); }
   Finding find(u32 qpn) {
-    PeerLink* link = linked_peer(qpn);
+    PeerLink* link = routes_.known(qpn);
     return ndv_likely(link != nullptr) ? Finding{link} : find_route(qpn);
   }
-  // The numbers of the links to the group's members. False if some are yet to come.
-  bool find_all(fabric::Group group, std::bitset<fabric::kMaxMembers>& numbers);
+  bool find_all(fabric::Group group, Routes::Indices& numbers);
 
   // These make the links at once. One that cannot be made is tried again when it is needed.
   void connect(u32 qpn) noexcept;
@@ -88,13 +82,9 @@ class PeerTable {
     bool is_up() const { return state == State::kDialling || state == State::kOpen; }
   };
 
-  PeerLink* linked_peer(u32 qpn) const {
-    return routes_[host::block_of(qpn)].load(std::memory_order_acquire);
-  }
   template <typename Action>
   void attempt(Action action) noexcept;
   Finding find_route(u32 qpn);
-  Finding find_or_order(const fabric::Member& member);
   Line& line_to(const fabric::Member& member);
   void fill_orders();
   Line* find_line(const fabric::Member& member);
@@ -118,16 +108,13 @@ class PeerTable {
 
   std::atomic<size_t> peer_count_ = 0;
   std::array<std::unique_ptr<PeerLink>, fabric::kMaxMembers> peers_;
-  std::array<std::atomic<PeerLink*>, fabric::kBlocks> routes_{};
+  Routes routes_{membership_};
   std::atomic<bool> has_chores_ = false;
   std::atomic<unsigned> departures_ = 0;
 
   std::mutex mutex_;
   std::deque<Line> lines_;                   // one for each peer object
   std::vector<fabric::Descriptor> callers_;  // accepted, and yet to greet
-  // By member index: links that the helper is to make, and those that it could not.
-  std::bitset<fabric::kMaxMembers> ordered_;
-  std::bitset<fabric::kMaxMembers> unobtainable_;
   bool accept_failed_ = false;
 };
 

@@ -35,7 +35,8 @@ char state_of(pid_t process, pid_t thread) {
                                                                           : kUnknown;
 }
 
-// Inside the call a thread runs, or waits for a page. Stopped, frozen or asleep, it is outside.
+// Inside the call a thread runs, or waits for a page. Stopped or asleep, it is outside. The
+// freezer of cgroup v1 makes it look as if it waited for a page.
 bool may_be_in_call(char state) {
   return state == 'R' || state == 'D' || state == kUnknown;
 }

@@ -71,12 +71,15 @@ std::shared_ptr<EventQueue> EventQueue::behind(int fd) {
   return reader != nullptr ? reader->queue() : nullptr;
 }
 
+// The engine posts with its locks held, so the heap is used only outside the queue's lock.
 std::uint64_t EventQueue::add_source(std::uint64_t user_handle) {
+  auto node = Sources{{0, Source{user_handle}}}.extract(0);
   const std::lock_guard lock(mutex_);
   if (!log_.make_room(spare_runs() + types_per_source_)) {
     throw std::bad_alloc();
   }
-  sources_.emplace(++last_source_, Source{user_handle});
+  node.key() = ++last_source_;
+  sources_.insert(std::move(node));
   return last_source_;
 }
 
@@ -115,8 +118,9 @@ void EventQueue::log(std::uint64_t source, std::uint32_t type) {
 }
 
 std::uint32_t EventQueue::withdraw(std::uint64_t source) noexcept {
+  Sources::node_type node;
   const std::lock_guard lock(mutex_);
-  const auto node = sources_.extract(source);
+  node = sources_.extract(source);
   if (node && node.mapped().unread != 0) {
     unread_ -= node.mapped().unread;
     settle();

@@ -46,6 +46,7 @@ class EventQueue {
     std::size_t unread = 0;
     std::uint32_t reported = 0;
   };
+  using Sources = std::map<std::uint64_t, Source>;
 
   std::size_t spare_runs() const { return sources_.size() * types_per_source_; }
   void log(std::uint64_t source, std::uint32_t type);
@@ -57,7 +58,7 @@ class EventQueue {
   const std::size_t types_per_source_;
   std::mutex mutex_;
   Readiness readiness_;  // closed once nobody can read
-  std::map<std::uint64_t, Source> sources_;
+  Sources sources_;
   std::uint64_t last_source_ = 0;
   EventLog log_;  // the runs of withdrawn sources are removed lazily
   std::size_t unread_ = 0;

@@ -41,6 +41,7 @@ struct ndv_qp {
 	bool last_wqe_reported;
 	bool draining;
 	bool paused; /* the host's timer is set for a busy link, not for the requester's deadline */
+	u32 link_generation;
 	struct ndv_link *link;	 /* of a connected QP; NULL while its peer is out of reach */
 	struct ndv_qp_attr attr; /* but for the state and the PSNs, which move */
 	u32 recv_posted;
@@ -169,7 +170,12 @@ static inline void ndv_sequence_set(struct ndv_qp *qp, u16 flag, bool on)
 	ndv_store(flags, (u16)(on ? ndv_load(flags) | flag : ndv_load(flags) & ~flag));
 }
 
-/* Asks the host again while the peer is out of reach, or the link is provisional. */
+static inline bool ndv_qp_keeps_link(const struct ndv_qp *qp, const struct ndv_link *link)
+{
+	return ndv_load(&link->generation) == qp->link_generation;
+}
+
+/* Asks the host again if the peer is out of reach, or the link is provisional or serves another. */
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp);
 /* May the QP take this frame, by its state, its transport and its peer? Counts a drop. */
 bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct ndv_frame *frame);

@@ -2,18 +2,33 @@
 /* What follows from a QP's state, whoever has changed it. */
 #include "engine/objects/qp.h"
 
+static struct ndv_link *route_of(const struct ndv_qp *qp)
+{
+	return qp->device->ops->route(qp->device->host, &qp->attr.path, qp->attr.dest_qpn);
+}
+
+/* The link may pass to another peer before its generation is read, so the host is asked twice. */
 static ndv_apart void find_link(struct ndv_qp *qp)
 {
-	struct ndv_link *link =
-		qp->device->ops->route(qp->device->host, &qp->attr.path, qp->attr.dest_qpn);
+	struct ndv_link *link;
+	u32 generation;
 
-	if (link)
-		qp->link = link;
+	do {
+		link = route_of(qp);
+		generation = link ? ndv_load_acquire(&link->generation) : 0;
+	} while (generation && route_of(qp) != link);
+	if (!link && qp->link && ndv_qp_keeps_link(qp, qp->link))
+		return;
+	if (link != qp->link)
+		qp->requester.short_link = NULL;
+	qp->link = link;
+	qp->link_generation = generation;
 }
 
 struct ndv_link *ndv_qp_link(struct ndv_qp *qp)
 {
-	if (ndv_unlikely(!qp->link || ndv_load(&qp->link->provisional)))
+	if (ndv_unlikely(!qp->link || ndv_load(&qp->link->provisional) ||
+			 !ndv_qp_keeps_link(qp, qp->link)))
 		find_link(qp);
 	return qp->link;
 }

@@ -130,16 +130,22 @@ static void send_with(struct ndv_span *span, void *argument)
 		ndv_tap_observe(tap, qp, &sending->frame);
 }
 
-/* The key is checked for each frame, since the region may go while the link is full. */
+/* The rights are checked for each frame, since they may go while the link is full. */
 static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 {
 	const struct ndv_pending_response *pending = pending_at(&qp->responder.responses, 0);
 	const struct ndv_remote remote = { pending->key, NDV_ACCESS_REMOTE_READ, pending->address,
 					   sending->frame.header.length };
+	const bool allowed = qp->attr.access & NDV_ACCESS_REMOTE_READ;
 
-	if (ndv_access_remote(qp, &remote, send_with, sending))
+	if (allowed && ndv_access_remote(qp, &remote, send_with, sending))
 		return true;
 	qp->responder.responses.count = 0;
+	if (!allowed) {
+		ndv_responder_reject(qp, pending->psn, NDV_NAK_INVALID_REQUEST,
+				     "the QP's access flags came to forbid a read under way");
+		return false;
+	}
 	ndv_qp_explain_key(qp, qp->pd, remote.key, remote.access, remote.address, remote.length);
 	ndv_responder_reject(qp, pending->psn, NDV_NAK_ACCESS, "the key of a read became invalid");
 	return false;

@@ -107,6 +107,8 @@ static enum ndv_short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg
 	u32 length, flags, psn;
 	void *bytes;
 
+	if (ndv_unlikely(!ndv_qp_keeps_link(qp, req->short_link)))
+		return SHORT_GIVES_UP;
 	if (op == NDV_FRAME_READ && !ndv_requester_has_room(qp, op))
 		return SHORT_WAITS;
 	if (ndv_unlikely(!find_payload(qp, (void *)(ctrl + 1 + rule->units), op, 1 + rule->units,

@@ -4,8 +4,8 @@
  * nothing, in a few hundred instructions.
  *
  * It makes each check that the long way makes, but decides nothing. Wherever a check fails, or
- * anything is out of the ordinary, it gives up with nothing changed, and the long way begins
- * afresh. What follows from the QP's state is not checked each time: the long way sets a
+ * anything is out of the ordinary, it gives up between two steps, and the long way takes over
+ * there. What follows from the QP's state is not checked each time: the long way sets a
  * @short_link when all of that holds, and whatever changes it clears that link.
  */
 #ifndef NDV_ENGINE_SHORT_WAY_H

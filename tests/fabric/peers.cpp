@@ -79,6 +79,32 @@ struct Group {
   Endpoint c;
 };
 
+// `b` has filled the ring with the start of a read's data, and the reader is stopped.
+struct HaltedRead : Apart {
+  HaltedRead() {
+    b = Endpoint(there, impatient());
+    join(reader, b);
+    REQUIRE(delivers(reader, b));
+    b.expect(8);
+    {
+      const Stopped stopped(peer);
+      // Behind a send, the read cannot go directly.
+      reader.post(wr::send(sink.first(8)));
+      reader.post(wr::read(sink, source));
+      halt.emplace(other);
+    }
+    REQUIRE(b.received() == done());
+    settle();
+  }
+
+  Peer other;
+  Host elsewhere{&other};
+  Endpoint reader{elsewhere, impatient()};
+  Buffer source = there.random(1 << 20);
+  Buffer sink = elsewhere.blank(1 << 20);
+  std::optional<Stopped> halt;
+};
+
 }  // namespace
 
 TEST_CASE_METHOD(Apart, "a stopped peer only delays, even the first message") {
@@ -198,6 +224,42 @@ TEST_CASE_METHOD(Apart, "a QP that is gone from a live peer is an error and not 
   REQUIRE(delivers(a, b));
   REQUIRE(there.destroy(b.qp) == 0);
   CHECK(a.perform(wr::send(here.random(8))) == failed(IBV_WC_RETRY_EXC_ERR));
+}
+
+TEST_CASE_METHOD(Apart, "a QP does not follow its link from a dead peer to a new one") {
+  Peer successor;
+  // While its timer runs, a QP keeps to the short way.
+  connect({.timeout = GENERATE(uint8_t{1}, uint8_t{17}), .retries = 0});
+  REQUIRE(delivers(a, b));
+  peer.kill();
+  outwait_timeouts();
+  Host elsewhere(&successor);
+  Endpoint near(here);
+  Endpoint far(elsewhere);
+  join(near, far);
+  REQUIRE(delivers(near, far));
+  const Stopped stopped(successor);
+  CHECK(a.perform(wr::send(here.random(8))) == failed(IBV_WC_RETRY_EXC_ERR));
+}
+
+TEST_CASE_METHOD(HaltedRead, "a read under way takes nothing after its right is taken away") {
+  b.attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+  b.move(IBV_QPS_RTS, IBV_QP_ACCESS_FLAGS);
+  halt.reset();
+  CHECK(reader.sent() == done());
+  CHECK(reader.sent() == failed(IBV_WC_REM_INV_REQ_ERR));
+  CHECK(sink.from(sink.length / 2).is_blank());
+}
+
+TEST_CASE_METHOD(HaltedRead, "a read whose responder goes while it waits for room times out") {
+  // Its own timer then gives the QP a turn, which takes it off the list of those that wait.
+  b.post(wr::write(source.first(0), sink));
+  outwait_timeouts();
+  REQUIRE(there.destroy(b.qp) == 0);
+  outwait_timeouts();
+  halt.reset();
+  CHECK(reader.sent() == done());
+  CHECK(reader.sent() == failed(IBV_WC_RETRY_EXC_ERR));
 }
 
 TEST_CASE_METHOD(Apart, "an idle helper sleeps for good, and blocks the application's signals") {

@@ -171,6 +171,41 @@ TEST_CASE_METHOD(WithPuppet, "a corrupt ring fails its own link and no other") {
   CHECK(serves_others());
 }
 
+TEST_CASE_METHOD(WithPuppet, "a count that has been held up for a whole round is not believed") {
+  puppet.connect();
+  for (u32 i = 0; i < (1 << 16) - 8; ++i) {
+    send_to_puppet();
+    puppet.take_frames();
+  }
+  for (u32 i = 0; i < 16; ++i) {
+    send_to_puppet();
+  }
+  qp.receive(sink);
+  puppet.send();  // with a count of 0, which would cover half of the unread frames
+  REQUIRE(qp.received() == done());
+  CHECK(qp.receives_nothing());
+  send_to_puppet();
+  CHECK(puppet.take_frames() == 17);
+  CHECK(!puppet.is_hung_up_on());
+}
+
+TEST_CASE_METHOD(WithPuppet,
+                 "a move to ERR does not flush what has been acknowledged unannounced") {
+  puppet.connect();
+  Endpoint sender(host);
+  sender.aim_at(sender);
+  sender.attributes.dest_qp_num = puppet.qpn();
+  sender.advance();
+  sender.post(wr::send(message));
+  settle();
+  REQUIRE(puppet.take_frames() == 1);
+  if (GENERATE(false, true)) {
+    puppet.send(false);
+  }
+  sender.move(IBV_QPS_ERR);
+  CHECK(sender.sent() == done());
+}
+
 TEST_CASE_METHOD(WithPuppet, "links that come and go leave no descriptor behind") {
   const size_t before = count_entries("/proc/self/fd");
   for (int i = 0; i < 50; ++i) {

@@ -6,7 +6,6 @@
 #include <endian.h>
 #include <errno.h>
 #include <linux/types.h>
-#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -119,8 +118,8 @@ static inline void ndv_wake_all(ndv_waitqueue_t *queue)
 }
 
 #define ndv_allow_preemption() ((void)0)
-#define ndv_yield() sched_yield()
 
+void ndv_yield(void);
 void ndv_copy_from_link(void *to, const void *from, size_t length);
 void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);

@@ -59,6 +59,14 @@ void ndv_lock_contended(ndv_lock_t *lock)
 	}
 }
 
+void ndv_yield(void)
+{
+	const struct timespec sleep = { .tv_nsec = SHORTEST_SLEEP_NS };
+	u32 never_woken = 0;
+
+	futex(&never_woken, FUTEX_WAIT_PRIVATE, 0, &sleep);
+}
+
 /* memcpy() is made for lines that are near, and waits for each of these in turn. */
 void ndv_copy_from_link(void *to, const void *from, size_t length)
 {
