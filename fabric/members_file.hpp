@@ -15,7 +15,7 @@
 namespace ndv::fabric {
 
 // Changes with the layout of this file, and of anything that members send or share.
-inline constexpr uint32_t kProtocolRevision = 2;
+inline constexpr uint32_t kProtocolRevision = 3;
 inline constexpr uint32_t kVersion = NDV_ABI_VERSION * 1000 + kProtocolRevision;
 
 inline constexpr uint32_t kMaxMembers = 4096;

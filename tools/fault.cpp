@@ -10,12 +10,14 @@
 #include <random>
 #include <stdexcept>
 
+#include "fabric/inquiry.hpp"
 #include "fabric/roster.hpp"
-#include "tools/inquiry.hpp"
 
 namespace ndv::tools {
 namespace {
 
+using fabric::Response;
+using fabric::Responses;
 using fabric::control::Order;
 
 // Returns how many objects were affected.

@@ -12,8 +12,8 @@
 
 #include "abi/commands.h"
 #include "abi/counters.h"
+#include "fabric/inquiry.hpp"
 #include "fabric/roster.hpp"
-#include "tools/inquiry.hpp"
 #include "tools/kernel_devices.hpp"
 
 namespace ndv::tools {
@@ -86,7 +86,7 @@ Json process_json(const char* host, int pid, const std::string& command) {
           {"counters", Json()}};
 }
 
-Json embedded_process(const Response& response) {
+Json embedded_process(const fabric::Response& response) {
   Json process = process_json("embedded", response.reply.pid, text_in(response.reply.command));
   for (const fabric::control::QpRecord& qp : response.qps) {
     process["qps"].push_back(qp_json(fabric::device_name(qp.device), qp));
@@ -126,19 +126,18 @@ void add_embedded_devices(const fabric::control::Reply& reply, Json& devices) {
 }
 
 void add_fabric(const fabric::Directory& directory, Json& status) {
-  const Responses responses = ask_all(directory, {.order = fabric::control::Order::kReport});
+  const fabric::Responses responses =
+      ask_all(directory, {.order = fabric::control::Order::kReport});
   const fabric::Conditions conditions = fabric::Roster(directory).conditions();
-  fabric::Counters sums = fabric::add_to_totals(directory);
-  for (const Response& response : responses.given) {
+  for (const fabric::Response& response : responses.given) {
     add_embedded_devices(response.reply, status["devices"]);
     status["processes"].push_back(embedded_process(response));
-    std::ranges::transform(sums, response.reply.counters, sums.begin(), std::plus());
   }
   status["fabric"] = {{"path", directory.path()},
                       {"silent_processes", responses.missing},
                       {"drop_percent", conditions.drops_per_million / 10'000.0},
                       {"delay_microseconds", conditions.delay_nanoseconds / 1000},
-                      {"counters", counters_json(sums)}};
+                      {"counters", counters_json(sum_counters(directory, responses))}};
 }
 
 fabric::control::QpRecord record_of(KernelResource& qp) {

@@ -4,6 +4,6 @@ add_library(ndv_cm_protocol STATIC address.cpp connection.cpp exchange.cpp messa
 target_link_libraries(ndv_cm_protocol PUBLIC ndv_engine)
 
 add_library(ndv_cm STATIC
-  channel.cpp cm_file.cpp id.cpp id_addressing.cpp mailbox.cpp manager.cpp ports.cpp)
+  channel.cpp cm_file.cpp id.cpp id_addressing.cpp mailbox.cpp manager.cpp ports.cpp report.cpp)
 target_compile_definitions(ndv_cm PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(ndv_cm PUBLIC ndv_cm_protocol ndv_uverbs)

@@ -13,6 +13,7 @@
 #include "embedded/cm/channel.hpp"
 #include "embedded/cm/exchange.hpp"
 #include "embedded/cm/ports.hpp"
+#include "fabric/control.hpp"
 
 namespace ndv::cm {
 
@@ -32,6 +33,7 @@ class Id final : Observer {
   void set_user(uint64_t user) { user_ = user; }
   // False until the program has read the request that made it.
   bool is_known() const { return is_known_; }
+  void add_to(fabric::control::Report& report, uint32_t member) const;
 
   // Events.
 

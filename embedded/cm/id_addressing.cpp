@@ -213,7 +213,7 @@ rdma_ucm_query_route_resp Id::route() const {
   rdma_ucm_query_route_resp response{};
   source_.store(&response.src_addr);
   destination_.store(&response.dst_addr);
-  response.ibdev_index = UINT32_MAX;  // there is no netlink to give it a meaning
+  response.ibdev_index = 0;  // of ndv0, as RDMA netlink gives it
   if (!has_device_) {
     return response;
   }

@@ -70,6 +70,7 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::DeviceU
   void receive(const Route& route, Bytes mad) override;
   void lose_peer(PeerId peer) override;
   unsigned remove(unsigned device) override;
+  void add_to(uverbs::Report& report) override;
 
   uint32_t member_index() const { return device_->membership().self().index; }
   udp::MadPort* wire() const { return device_->mad_port(); }

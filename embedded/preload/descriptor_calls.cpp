@@ -2,17 +2,14 @@
 // The calls on descriptors. Those of a device go to the stand-in, which also has to learn of
 // every copy that is made and closed.
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <climits>
 #include <cstdarg>
 
 #include "embedded/preload/loader.hpp"
-#include "embedded/preload/tree.hpp"
 
 namespace ndv::preload {
 namespace {
@@ -81,14 +78,6 @@ using ndv::preload::to_libc;
   va_start(arguments, last);                 \
   void* argument = va_arg(arguments, void*); \
   va_end(arguments)
-
-// libibverbs asks netlink first, and would find the host's devices, or none, without reading sysfs.
-NDV_INTERCEPT int socket(int domain, int type, int protocol) noexcept {
-  if (domain == AF_NETLINK && protocol == NETLINK_RDMA && ndv::preload::has_tree()) {
-    return ndv::preload::failure(EPROTONOSUPPORT);
-  }
-  return NDV_NEXT(socket)(domain, type, protocol);
-}
 
 NDV_INTERCEPT ssize_t read(int fd, void* buffer, size_t size) {
   const ndv::StandIn* stand_in = owner_of(fd);

@@ -2,6 +2,7 @@
 // What the preloaded library and the library that it loads agree on.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -46,6 +47,15 @@ struct HeapCalls {
   int (*trim)(std::size_t pad);
 };
 
+// The system calls of an RDMA netlink socket. Any other descriptor of the stand-in's is ENOTSOCK.
+struct SocketCalls {
+  long (*open)(int type);
+  long (*bind)(int fd, const sockaddr* address, socklen_t length);
+  long (*name)(int fd, sockaddr* address, socklen_t* length);
+  long (*send)(int fd, const msghdr& message);
+  long (*receive)(int fd, msghdr& message, int flags);
+};
+
 // The system calls of the devices. They return a negative errno value on failure, and leave errno
 // itself alone. For a descriptor that is not a device's, owns(), node_of(), closing() and
 // first_hidden() neither lock nor allocate.
@@ -71,6 +81,7 @@ struct StandIn {
                              bool succeeded);
   // Null unless the free() that follows the preloaded library's is glibc's.
   const HeapCalls* (*heap_calls)(void (*next_free)(void*));
+  SocketCalls netlink;
 };
 
 }  // namespace ndv

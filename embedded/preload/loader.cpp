@@ -13,6 +13,7 @@ namespace ndv::preload {
 namespace {
 
 std::atomic<const StandIn*> loaded{nullptr};
+std::atomic<bool> is_heap_watched{false};
 
 // The second library lies beside this one. Threads that race here get the same copy of it.
 const StandIn* load_stand_in() {
@@ -37,15 +38,22 @@ const StandIn* loaded_stand_in() {
   return loaded.load(std::memory_order_acquire);
 }
 
-int open_device(const Node& node, int flags) {
+const StandIn* needed_stand_in() {
   const StandIn* stand_in = loaded_stand_in();
-  if (stand_in == nullptr) {
-    stand_in = load_stand_in();
-    if (stand_in == nullptr) {
-      return failure(ENODEV);
-    }
-    watch_heap(*stand_in);
+  if (stand_in == nullptr && (stand_in = load_stand_in()) != nullptr) {
     loaded.store(stand_in, std::memory_order_release);
+  }
+  return stand_in;
+}
+
+int open_device(const Node& node, int flags) {
+  const StandIn* stand_in = needed_stand_in();
+  if (stand_in == nullptr) {
+    return failure(ENODEV);
+  }
+  if (!is_heap_watched.load(std::memory_order_acquire)) {
+    watch_heap(*stand_in);
+    is_heap_watched.store(true, std::memory_order_release);
   }
   return to_libc(stand_in->open(node, flags));
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Loading the library that implements the devices, once one is opened.
+// Loading the library that implements the devices, once they are listed or opened.
 #pragma once
 
 #include "embedded/preload/interface.hpp"
@@ -9,7 +9,9 @@ namespace ndv::preload {
 
 int open_device(const Node& node, int flags);
 
-// Null until a device has been opened.
+// Loads it if need be, and is null if that fails.
+const StandIn* needed_stand_in();
+// Null until it has been needed.
 const StandIn* loaded_stand_in();
 
 // From now on, the stand-in sees what the allocator does.

@@ -3,8 +3,9 @@
 add_library(ndv_device STATIC data_path.cpp)
 target_link_libraries(ndv_device PUBLIC ndv_udp ndv_shm)
 
-add_library(ndverbs-embedded MODULE control_requests.cpp process_device.cpp stand_in.cpp)
-target_link_libraries(ndverbs-embedded PRIVATE ndv_cm ndv_uverbs ndv_sysfs ndv_device)
+add_library(ndverbs-embedded MODULE
+  control_requests.cpp netlink_file.cpp process_device.cpp stand_in.cpp)
+target_link_libraries(ndverbs-embedded PRIVATE ndv_cm ndv_uverbs ndv_nldev ndv_sysfs ndv_device)
 target_link_options(ndverbs-embedded PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(ndverbs-embedded PROPERTIES

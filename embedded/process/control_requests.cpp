@@ -19,10 +19,15 @@ constexpr int kRequestMilliseconds = 200;
 static_assert(NDV_COUNTERS <= std::tuple_size_v<fabric::Counters>);
 
 fabric::Descriptor report_file(const uverbs::Report& report) {
-  const auto qps = std::as_bytes(std::span(report.qps));
-  const auto regions = std::as_bytes(std::span(report.regions));
-  fabric::Descriptor file = host::make_shared_file("ndverbs-report", qps.size() + regions.size());
-  for (const auto& part : {qps, regions}) {
+  const std::array parts{
+      std::as_bytes(std::span(report.qps)), std::as_bytes(std::span(report.regions)),
+      std::as_bytes(std::span(report.objects)), std::as_bytes(std::span(report.cm_ids))};
+  size_t size = 0;
+  for (const auto& part : parts) {
+    size += part.size();
+  }
+  fabric::Descriptor file = host::make_shared_file("ndverbs-report", size);
+  for (const auto& part : parts) {
     if (::write(file.get(), part.data(), part.size()) != std::ssize(part)) {
       fabric::fail(ENOSPC, "cannot write a report");
     }
@@ -64,6 +69,8 @@ void ProcessDevice::hear(const fabric::Descriptor& caller) {
   }
   reply.qps = report.qps.size();
   reply.regions = report.regions.size();
+  reply.objects = report.objects.size();
+  reply.cm_ids = report.cm_ids.size();
   fabric::send_message(caller.get(), std::as_bytes(std::span(&reply, 1)),
                        {report_file(report).get()});
 }

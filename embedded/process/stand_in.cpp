@@ -15,6 +15,7 @@
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/ptracer.hpp"
 #include "embedded/host/support.hpp"
+#include "embedded/process/netlink_file.hpp"
 #include "embedded/process/process_device.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 #include "embedded/uverbs/uverbs_file.hpp"
@@ -114,6 +115,47 @@ long duplicate_file(int fd, int copy) {
   });
 }
 
+std::shared_ptr<NetlinkFile> socket_of(int fd) {
+  return std::dynamic_pointer_cast<NetlinkFile>(descriptors::find(fd));
+}
+
+template <typename Body>
+long socket_call(const char* name, int fd, Body body) {
+  return system_call(name, [&]() -> long {
+    const auto socket = socket_of(fd);
+    return socket ? body(*socket) : -ENOTSOCK;
+  });
+}
+
+constexpr SocketCalls kSocketCalls{
+    .open = [](int type) { return system_call("socket", [&] { return NetlinkFile::open(type); }); },
+    .bind =
+        [](int fd, const sockaddr* address, socklen_t length) {
+          return socket_call("bind", fd, [&](NetlinkFile& socket) {
+            socket.bind(address, length);
+            return 0;
+          });
+        },
+    .name =
+        [](int fd, sockaddr* address, socklen_t* length) {
+          return socket_call("getsockname", fd, [&](NetlinkFile& socket) {
+            socket.name(address, length);
+            return 0;
+          });
+        },
+    .send =
+        [](int fd, const msghdr& message) {
+          return socket_call("send", fd, [&](NetlinkFile& socket) {
+            return static_cast<long>(socket.send(message));
+          });
+        },
+    .receive = [](int fd, msghdr& message, int flags) -> long {
+      const host::KeepErrno keep_errno;
+      const auto socket = socket_of(fd);
+      return socket ? socket->receive(message, flags) : -ENOTSOCK;
+    },
+};
+
 const HeapCalls* heap_calls(void (*next_free)(void*)) {
   static constexpr HeapCalls kCalls{host::heap_watch::free_block, host::heap_watch::resize_block,
                                     host::heap_watch::trim};
@@ -156,4 +198,5 @@ extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_i
     .protecting = ndv::host::address_space::protecting,
     .protection_changed = ndv::host::address_space::protection_changed,
     .heap_calls = ndv::heap_calls,
+    .netlink = ndv::kSocketCalls,
 };

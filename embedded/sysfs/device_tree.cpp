@@ -123,11 +123,8 @@ void Publisher::show_port(const Folder& folder, fabric::PortId port) const {
   show_gids(folder, port);
 }
 
-// Without a netdev of its own, the device names the one with its first address.
 void Publisher::show_netdev(const Folder& folder) const {
-  const std::vector<GidEntry> addresses = table_.addresses();
-  const std::string name =
-      shape_.netdev.empty() && !addresses.empty() ? addresses.front().netdev : shape_.netdev;
+  const std::string name = netdev_of_ports(shape_, table_);
   if (!name.empty()) {
     folder.link(name, "/sys/class/net/" + name);
     folder.keep_only(name);
@@ -179,6 +176,16 @@ std::string tree_name(const fabric::Directory& fabric, const fabric::Shape& shap
 }
 
 }  // namespace
+
+std::string netdev_of_ports(const fabric::Shape& shape, const GidTable& gids) {
+  const std::vector<GidEntry> addresses = gids.addresses();
+  return shape.netdev.empty() && !addresses.empty() ? addresses.front().netdev : shape.netdev;
+}
+
+std::uint32_t ports_down_now(const fabric::Directory& fabric, const fabric::Shape& shape) {
+  return read_network(shape).has_carrier ? fabric::Roster(fabric).conditions().down_ports
+                                         : UINT32_MAX;
+}
 
 std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,
                          const GidTable& gids, std::uint32_t down_ports) {

@@ -9,6 +9,11 @@
 
 namespace ndv::sysfs {
 
+// The shape's own netdev, or else the one with the first address. Empty if there is none.
+std::string netdev_of_ports(const fabric::Shape& shape, const fabric::GidTable& gids);
+// By PortId::bit(), for a process that has no device open.
+std::uint32_t ports_down_now(const fabric::Directory& fabric, const fabric::Shape& shape);
+
 // Creates or updates the fabric's tree for this network namespace and this shape, and returns its
 // canonical path. Throws std::system_error.
 std::string publish_tree(const fabric::Directory& fabric, const fabric::Shape& shape,

@@ -11,26 +11,6 @@ namespace {
 // With the values of the verbs ABI.
 enum HostEvent : u32 { kDeviceFatal = 8, kPortActive = 9, kPortError = 10, kGidChange = 18 };
 
-fabric::control::QpRecord record_of(const Qp& qp) {
-  ndv_qp_attr attr{};
-  ndv_qp_init init{};
-  std::array<u64, NDV_TRAFFIC_COUNTS> traffic{};
-  ndv_qp_query(qp.qp, &attr, &init);
-  ndv_qp_traffic(qp.qp, traffic.data());
-  fabric::control::QpRecord record{.device = qp.device,
-                                   .port = attr.port,
-                                   .number = ndv_qp_number(qp.qp),
-                                   .type = init.type,
-                                   .state = attr.state,
-                                   .peer_number = attr.dest_qpn,
-                                   .peer_gid = host::gid_at(attr.path.dgid),
-                                   .traffic = {},
-                                   .failure = {}};
-  std::ranges::copy(traffic, record.traffic.begin());
-  ndv_qp_describe_failure(qp.qp, true, record.failure.data(), record.failure.size());
-  return record;
-}
-
 }  // namespace
 
 Context::Context(DeviceShare device, unsigned device_index, const ndv_context_request& request,
@@ -99,15 +79,6 @@ unsigned Context::break_qp(u32 number) {
     }
   });
   return count;
-}
-
-void Context::add_to(Report& report) {
-  const std::lock_guard guard(*this);
-  objects_.for_each<Qp>([&](const Qp& qp) { report.qps.push_back(record_of(qp)); });
-  objects_.for_each<Mr>([&](const Mr& mr) {
-    report.regions.push_back(
-        {device_index_, ndv_mr_key(mr.mr), mr.attr.access, 0, mr.attr.iova, mr.attr.length});
-  });
 }
 
 int Context::create_channel() {

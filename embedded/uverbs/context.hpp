@@ -51,6 +51,7 @@ class Context final : DeviceUser {
   const unsigned device_index_;
   std::mutex mutex_;
   bool removed_ = false;
+  u32 listed_as_ = 0;
   IoPages pages_;
   std::shared_ptr<EventQueue> async_events_;
   std::deque<EventSource> port_events_;  // by number, after the device's own

@@ -26,6 +26,7 @@ void create_cq(const Command& command) {
     return ndv_cq_create(context.engine(), &attr, &driver_request, &driver_response, &cq);
   });
   response.cqe = attr.cqe;
+  context.objects().get<Cq>(response.cq_handle).entries = attr.cqe;
   command.respond(response);
   command.respond_as_driver(driver_response);
 }
@@ -33,12 +34,13 @@ void create_cq(const Command& command) {
 void resize_cq(const Command& command) {
   auto response = command.response<ib_uverbs_resize_cq_resp>();
   const auto request = command.request<ib_uverbs_resize_cq>();
-  const Cq& cq = command.objects().get<Cq>(request.cq_handle);
+  Cq& cq = command.objects().get<Cq>(request.cq_handle);
   const auto driver_request = command.driver_request<ndv_resize_request>();
   auto driver_response = command.driver_response<ndv_resize_response>();
 
   response.cqe = request.cqe;
   require_success(ndv_cq_resize(cq.cq, &response.cqe, &driver_request, &driver_response));
+  cq.entries = response.cqe;
   command.respond(response);
   command.respond_as_driver(driver_response);
 }

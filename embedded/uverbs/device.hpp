@@ -4,7 +4,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "embedded/host/control_thread.hpp"
 #include "embedded/udp/mad_port.hpp"
@@ -17,10 +16,7 @@ namespace ndv::uverbs {
 
 class IoPages;
 
-struct Report {
-  std::vector<fabric::control::QpRecord> qps;
-  std::vector<fabric::control::RegionRecord> regions;
-};
+using fabric::control::Report;
 
 // A context or the connection manager. The control thread makes these calls. They return how many
 // objects they have affected.

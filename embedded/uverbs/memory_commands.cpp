@@ -107,6 +107,7 @@ void alloc_mw(const Command& command) {
   const Pd& pd = command.objects().get<Pd>(request.pd_handle);
 
   auto object = std::make_unique<Mw>();
+  object->domain = pd.pd;
   ndv_mw*& mw = object->mw;
   const u32 type = request.mw_type;
   response.mw_handle =

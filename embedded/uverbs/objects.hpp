@@ -20,6 +20,9 @@ struct Object {
 
   // Destroys the engine's object, or returns a negative errno value.
   virtual int destroy() = 0;
+
+  const ndv_pd* domain = nullptr;  // of a window, address handle, SRQ or QP
+  mutable u32 listed_as = 0;       // its number in reports, once it has been in one
 };
 
 // The engine knows it as its object's owner.
@@ -71,6 +74,7 @@ struct Cq final : EventObject {
   int destroy() override { return ndv_cq_destroy(cq); }
 
   ndv_cq* cq = nullptr;
+  u32 entries = 0;
   EventSource completions;
 };
 

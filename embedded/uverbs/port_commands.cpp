@@ -182,6 +182,7 @@ void create_ah(const Command& command) {
   auto driver_response = command.driver_response<ndv_ah_response>();
 
   auto object = std::make_unique<Ah>();
+  object->domain = pd.pd;
   ndv_ah*& ah = object->ah;
   response.ah_handle = command.objects().add(
       std::move(object), [&] { return ndv_ah_create(pd.pd, &path, true, &ah); });

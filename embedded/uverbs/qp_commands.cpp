@@ -111,6 +111,7 @@ void create_qp(const Command& command) {
       .signal_all = request.sq_sig_all != 0,
   };
   const Pd& pd = objects.get<Pd>(request.pd_handle);
+  object->domain = pd.pd;
   const auto driver_request = command.driver_request<ndv_qp_request>();
   auto driver_response = command.driver_response<ndv_qp_response>();
 

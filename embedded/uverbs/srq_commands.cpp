@@ -11,6 +11,7 @@ void create_srq(const Command& command) {
   auto driver_response = command.driver_response<ndv_srq_response>();
 
   auto object = std::make_unique<Srq>(command.context().async_events(), request.user_handle);
+  object->domain = pd.pd;
   Srq& srq = *object;
   ndv_srq_attr attr{request.max_wr, request.max_sge, request.srq_limit};
   response.srq_handle = command.objects().add(std::move(object), [&] {

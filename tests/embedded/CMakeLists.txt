@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 ndv_add_test(stand-in NO_REGISTER LIBS PkgConfig::IBVERBS SOURCES
-  commands.cpp descriptors.cpp events.cpp fixture.cpp gids.cpp paths.cpp ../kernel/uverbs.cpp)
+  commands.cpp descriptors.cpp events.cpp fixture.cpp gids.cpp netlink.cpp paths.cpp
+  ../kernel/uverbs.cpp)
 add_dependencies(stand-in ndv)
 
 set(stand_in $<TARGET_FILE:ndv> run -- $<TARGET_FILE:stand-in>)

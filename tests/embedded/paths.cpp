@@ -3,8 +3,6 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
@@ -197,11 +195,6 @@ TEST_CASE("a path that does not fit in the tree is too long") {
 
 TEST_CASE("redirection survives a cleared environment") {
   CHECK(holds_in_child([] { return clearenv() == 0 && first_line(kLinkLayer) == "Ethernet"; }));
-}
-
-TEST_CASE("only the RDMA netlink socket is refused") {
-  CHECK(error_of(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_RDMA)) == EPROTONOSUPPORT);
-  CHECK(Descriptor(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE)));
 }
 
 }  // namespace ndv::test

@@ -112,6 +112,11 @@ TEST_CASE_METHOD(Single, "The device file is a character device that can be read
   CHECK(access(path.c_str(), R_OK | W_OK) == 0);
 }
 
+TEST_CASE_METHOD(Single, "Netlink gives the device an index, and says that fork needs no care") {
+  CHECK(ibv_get_device_index(host.context->device) >= 0);
+  CHECK(ibv_is_fork_initialized() == IBV_FORK_UNNEEDED);
+}
+
 TEST_CASE_METHOD(Single, "Descriptors are closed on exec") {
   for (const int fd : {host.context->cmd_fd, host.context->async_fd, host.create_channel()->fd}) {
     CHECK(fcntl(fd, F_GETFD) == FD_CLOEXEC);

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// Sends one request to every process of a fabric, and collects the responses.
+#pragma once
+
+#include <vector>
+
+#include "fabric/control.hpp"
+
+namespace ndv::fabric {
+
+struct Response : control::Report {
+  control::Reply reply;
+  pid_t pid = 0;  // in the asking process's namespace; 0 if it is not in it
+};
+
+struct Responses {
+  std::vector<Response> given;
+  // These processes are stopped or very busy. They act on the request when they run again.
+  unsigned missing = 0;
+};
+
+Responses ask_all(const Directory& directory, const control::Request& request);
+
+// What the processes that have left have counted, and those that responded.
+Counters sum_counters(const Directory& directory, const Responses& responses);
+
+}  // namespace ndv::fabric
