@@ -12,6 +12,7 @@
 
 #include "abi/commands.h"
 #include "abi/counters.h"
+#include "embedded/sysfs/device_tree.hpp"
 #include "fabric/inquiry.hpp"
 #include "fabric/roster.hpp"
 #include "tools/kernel_devices.hpp"
@@ -110,14 +111,13 @@ Json port_json(unsigned number, bool active, bool infiniband, const std::string&
 }
 
 // Processes may see their devices in different shapes, and each is listed once.
-void add_embedded_devices(const fabric::control::Reply& reply, Json& devices) {
-  for (unsigned index = 0; index < std::min(reply.devices, fabric::kMaxDevices); ++index) {
+void add_embedded_devices(const fabric::Shape& shape, uint32_t down_ports, Json& devices) {
+  for (unsigned index = 0; index < shape.devices; ++index) {
     Json device{
         {"name", fabric::device_name(index)}, {"host", "embedded"}, {"ports", Json::array()}};
-    for (unsigned port = 1; port <= std::min(reply.ports, fabric::kMaxPorts); ++port) {
-      const bool active = (reply.down_ports & fabric::PortId{index, port}.bit()) == 0;
-      device["ports"].push_back(
-          port_json(port, active, reply.infiniband != 0, text_in(reply.netdev)));
+    for (unsigned port = 1; port <= shape.ports; ++port) {
+      const bool active = (down_ports & fabric::PortId{index, port}.bit()) == 0;
+      device["ports"].push_back(port_json(port, active, shape.infiniband, shape.netdev));
     }
     if (std::find(devices.begin(), devices.end(), device) == devices.end()) {
       devices.push_back(device);
@@ -125,12 +125,31 @@ void add_embedded_devices(const fabric::control::Reply& reply, Json& devices) {
   }
 }
 
+fabric::Shape shape_in(const fabric::control::Reply& reply) {
+  return {std::min(reply.devices, fabric::kMaxDevices),
+          std::min(reply.ports, fabric::kMaxPorts),
+          reply.infiniband != 0,
+          text_in(reply.netdev),
+          {}};
+}
+
+// Under `ndv run` the devices are there before anything opens them.
+void add_devices_of_run(const fabric::Directory& directory, Json& devices) {
+  std::error_code absent;
+  if (sysfs::is_in_tree() &&
+      std::filesystem::equivalent(directory.path(), fabric::default_path(), absent)) {
+    const fabric::Shape shape = fabric::Shape::from_environment();
+    add_embedded_devices(shape, sysfs::ports_down_now(directory, shape), devices);
+  }
+}
+
 void add_fabric(const fabric::Directory& directory, Json& status) {
   const fabric::Responses responses =
       ask_all(directory, {.order = fabric::control::Order::kReport});
   const fabric::Conditions conditions = fabric::Roster(directory).conditions();
+  add_devices_of_run(directory, status["devices"]);
   for (const fabric::Response& response : responses.given) {
-    add_embedded_devices(response.reply, status["devices"]);
+    add_embedded_devices(shape_in(response.reply), response.reply.down_ports, status["devices"]);
     status["processes"].push_back(embedded_process(response));
   }
   status["fabric"] = {{"path", directory.path()},

@@ -17,6 +17,20 @@ def case_status_without_a_fabric(scene):
     expect(not scene.fabric.exists(), "status to create nothing")
 
 
+def case_status_under_a_run_lists_its_devices(scene):
+    def devices(*options):
+        report = scene.ndv("run", "--devices", 2, "--", NDV, "status", "--json", *options)
+        return [(device["name"], device["ports"][0]["state"])
+                for device in json.loads(report)["devices"]]
+
+    expect_equal(devices(), [("ndv0", "active"), ("ndv1", "active")])
+    (scene.folder / "other").mkdir(0o700)
+    expect_equal(devices("--fabric", "other"), [])
+    Agent(scene).end()
+    scene.ndv("fault", "port-down")
+    expect_equal(devices(), [("ndv0", "down"), ("ndv1", "active")])
+
+
 def case_status_of_a_connection(scene):
     sender, receiver = connect(Agent(scene).end(), Agent(scene).end())
     transfer(sender, receiver, "write", 5000)
