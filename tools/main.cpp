@@ -4,8 +4,10 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -23,6 +25,42 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
+
+template <typename Number, typename... Base>
+bool read_all_of(std::string_view text, Number& number, Base... base) {
+  const char* end = text.data() + text.size();
+  const auto read = std::from_chars(text.data(), end, number, base...);
+  return read.ec == std::errc() && read.ptr == end;
+}
+
+// CLI11 alone would take an empty word for 0 and 010 for 8, and let a negative number wrap.
+CLI::Validator whole_number(uint32_t least, uint32_t most) {
+  const std::string range = fmt::format("from {} to {}", least, most);
+  return {
+      [=](std::string& text) -> std::string {
+        const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
+        uint32_t number = 0;
+        if (!read_all_of(std::string_view(text).substr(is_hex ? 2 : 0), number, is_hex ? 16 : 10) ||
+            number < least || number > most) {
+          return fmt::format("'{}' is not a whole number {}", text, range);
+        }
+        text = std::to_string(number);
+        return {};
+      },
+      range};
+}
+
+// The fabric keeps it in millionths, so a smaller one would end the fault.
+CLI::Validator percentage() {
+  const std::string range = "0, or from 0.0001 to 100";
+  return {[=](const std::string& text) -> std::string {
+            double number = 0;
+            const bool fits = read_all_of(text, number) && !text.starts_with('-') &&
+                              (number == 0 || (number >= 0.0001 && number <= 100));
+            return fits ? "" : fmt::format("'{}' is not {}", text, range);
+          },
+          range};
+}
 
 class RunFormatter : public CLI::Formatter {
  public:
@@ -113,9 +151,9 @@ void CommandLine::add_run() {
       ->check(CLI::IsMember({"ethernet", "ib"}))
       ->each([&shape](const std::string& kind) { shape.infiniband = kind == "ib"; });
   run_->add_option("--devices", shape.devices, "How many devices there are (default: 1)")
-      ->check(CLI::Range(1U, fabric::kMaxDevices));
+      ->transform(whole_number(1, fabric::kMaxDevices));
   run_->add_option("--ports", shape.ports, "How many ports each has (default: 1)")
-      ->check(CLI::Range(1U, fabric::kMaxPorts));
+      ->transform(whole_number(1, fabric::kMaxPorts));
   run_->add_option_function<std::string>(
           "--capture",
           [this](const std::string& file) {
@@ -178,16 +216,18 @@ CLI::App* CommandLine::add_fault(CLI::App& parent, Fault fault, const char* name
   }
   if (fault == Fault::kPortDown || fault == Fault::kPortUp) {
     command->add_option("--port", fault_options_.port.number, "Its port (default: 1)")
-        ->check(CLI::Range(1U, fabric::kMaxPorts));
+        ->transform(whole_number(1, fabric::kMaxPorts));
   }
   if (fault == Fault::kQpError || fault == Fault::kDrop) {
-    command->add_option("--seed", fault_options_.seed, "For the random choices (default: 1)");
+    command->add_option("--seed", fault_options_.seed, "For the random choices (default: 1)")
+        ->transform(whole_number(0, UINT32_MAX));
   }
   return command;
 }
 
 void CommandLine::add_faults() {
   constexpr uint32_t kLongestDelay = 60'000'000;
+  constexpr uint32_t kHighestQp = 0xffffff;
   CLI::App& faults = *add_command(app_, "fault", "Inject a fault into a live embedded fabric",
                                   "ndv fault port-down");
   add_fabric_option(&faults);
@@ -201,19 +241,15 @@ void CommandLine::add_faults() {
             "ndv fault qp-error --qp 0x402")
       ->add_option_function<uint32_t>(
           "--qp", [this](uint32_t number) { fault_options_.qp = number; },
-          "Its number (default: any that is in use)");
+          "Its number (default: any that is in use)")
+      ->transform(whole_number(0, kHighestQp));
   add_fault(faults, Fault::kDrop, "drop", "Lose frames at random", "ndv fault drop 5 --seed 7")
       ->add_option("percent", fault_options_.percent, "How many; 0 ends the fault")
-      ->check(CLI::Range(0.0, 100.0))
-      ->each([](const std::string& text) {
-        if (std::isnan(std::stod(text))) {  // which passes any check of a range
-          throw CLI::ValidationError(text + " is not a number");
-        }
-      })
+      ->check(percentage())
       ->required();
   add_fault(faults, Fault::kDelay, "delay", "Hold each request back", "ndv fault delay 500")
       ->add_option("microseconds", fault_options_.microseconds, "How long; 0 ends the fault")
-      ->check(CLI::Range(0U, kLongestDelay))
+      ->transform(whole_number(0, kLongestDelay))
       ->required();
 }
 

@@ -45,6 +45,16 @@ case_usage() {
         expect 2 "$ndv" "${words[@]}"
         [[ $(wc -l <err) == 1 && ! -s out ]]
     done
+    for number in '' ' 1' 1x 0x +1 nan inf 1e-400 1e400 1e-9 -18446744073709551615 4294967297; do
+        for arguments in 'fault drop' 'fault delay' 'fault drop 1 --seed' 'fault qp-error --qp' \
+            'fault port-up --port' 'run --devices' 'run --ports'; do
+            read -ra words <<<"$arguments"
+            expect 2 "$ndv" "${words[@]}" "$number"
+            [[ $(<err) == *"'$number' is not "* ]]
+        done
+    done
+    expect 0 "$ndv" run --fabric other --devices 08 --ports 0x2 -- printenv NDV_DEVICES NDV_PORTS
+    [[ $(<out) == $'8\n2' ]]
     for arguments in run status doctor link 'link add' 'link del' fault 'fault port-down' \
         'fault port-up' 'fault remove' 'fault qp-error' 'fault drop' 'fault delay'; do
         read -ra words <<<"$arguments"
