@@ -4,6 +4,7 @@
 #include <linux/sizes.h>
 #include <net/addrconf.h>
 
+#include "abi/identity.h"
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
 
@@ -22,6 +23,7 @@ NDV_SAME_VALUE(NDV_CAP_WINDOW, IB_DEVICE_MEM_WINDOW);
 NDV_SAME_VALUE(NDV_CAP_WINDOW_TYPE_2B, IB_DEVICE_MEM_WINDOW_TYPE_2B);
 
 static const struct ib_device_attr device_attr = {
+	.fw_ver = NDV_FW_VERSION,
 	.vendor_id = NDV_VENDOR_ID,
 	.vendor_part_id = NDV_VENDOR_PART_ID,
 	.device_cap_flags = NDV_DEVICE_CAPS,
@@ -61,6 +63,11 @@ static int query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 	*attr = device_attr;
 	attr->sys_image_guid = ibdev->node_guid;
 	return ndv_ib_no_request(udata);
+}
+
+static void get_dev_fw_str(struct ib_device *ibdev, char *text)
+{
+	strscpy(text, NDV_FW_VERSION_TEXT, IB_FW_VERSION_NAME_MAX);
 }
 
 static struct rdma_stat_desc counter_descs[NDV_COUNTERS] __ro_after_init;
@@ -116,6 +123,7 @@ static const struct ib_device_ops device_ops = {
 	.alloc_hw_port_stats = alloc_hw_port_stats,
 	.dealloc_driver = dealloc_driver,
 	.enable_driver = enable_driver,
+	.get_dev_fw_str = get_dev_fw_str,
 	.get_hw_stats = get_hw_stats,
 	.query_device = query_device,
 };

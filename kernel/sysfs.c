@@ -2,6 +2,7 @@
 /* What the driver adds to its device's folder in sysfs. */
 #include <linux/netdevice.h>
 
+#include "abi/identity.h"
 #include "kernel/driver.h"
 
 static ssize_t show_abi_version(struct device *device, struct device_attribute *attr, char *buf)
@@ -14,7 +15,24 @@ static struct device_attribute abi_version_attribute = {
 	.show = show_abi_version,
 };
 
-static struct attribute *attributes[] = { &abi_version_attribute.attr, NULL };
+static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", NDV_BOARD_ID);
+}
+static DEVICE_ATTR_RO(board_id);
+
+static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%s\n", NDV_HCA_TYPE);
+}
+static DEVICE_ATTR_RO(hca_type);
+
+static struct attribute *attributes[] = {
+	&abi_version_attribute.attr,
+	&dev_attr_board_id.attr,
+	&dev_attr_hca_type.attr,
+	NULL,
+};
 const struct attribute_group ndv_ib_attribute_group = { .attrs = attributes };
 
 /*

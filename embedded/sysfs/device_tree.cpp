@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "abi/identity.h"
 #include "embedded/preload/interface.hpp"
 #include "embedded/sysfs/netlink.hpp"
 #include "engine/engine.h"
@@ -138,8 +139,9 @@ void Publisher::show_device(const Folder& folder, unsigned device) const {
   folder.show("node_desc", "ndverbs embedded device");
   folder.show("node_guid", in_groups(&guid, sizeof(guid)));
   folder.show("sys_image_guid", in_groups(&guid, sizeof(guid)));
-  folder.show("fw_ver", "");
-  folder.show("hca_type", "ndverbs");
+  folder.show("fw_ver", NDV_FW_VERSION_TEXT);
+  folder.show("hca_type", NDV_HCA_TYPE);
+  folder.show("board_id", NDV_BOARD_ID);
   show_netdev(folder.below("device/net"));
   for (unsigned port = 1; port <= shape_.ports; ++port) {
     show_port(folder.below(fmt::format("ports/{}", port)), {device, port});

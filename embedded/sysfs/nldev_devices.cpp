@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "abi/counters.h"
+#include "abi/identity.h"
 #include "embedded/preload/interface.hpp"
 #include "embedded/sysfs/device_tree.hpp"
 #include "embedded/sysfs/netlink.hpp"
@@ -59,6 +60,7 @@ void get_devices(NldevCall& call) {
       reply.put_device(device);
       reply.put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, call.shape().ports);
       reply.put<uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, NDV_DEVICE_CAPS);
+      reply.put_text(RDMA_NLDEV_ATTR_FW_VERSION, NDV_FW_VERSION_TEXT);
       reply.put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, fabric::node_guid(device));
       reply.put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, fabric::node_guid(device));
       reply.put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, kChannelAdapter);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <algorithm>
 
+#include "abi/identity.h"
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
 
@@ -14,6 +15,7 @@ ib_uverbs_query_device_resp device_attributes(const Context& context) {
   ib_uverbs_query_device_resp device{};
   device.node_guid = htobe64(fabric::node_guid(context.device_index()));
   device.sys_image_guid = device.node_guid;
+  device.fw_ver = NDV_FW_VERSION;
   device.vendor_id = NDV_VENDOR_ID;
   device.vendor_part_id = NDV_VENDOR_PART_ID;
   device.device_cap_flags = NDV_DEVICE_CAPS;

@@ -50,9 +50,10 @@ def case_system_and_devices(scene):
     devices = rdma(scene, "dev", *SHAPE)
     expect_equal(len(devices), 2)
     for index, device in enumerate(devices):
-        guid = scene.ndv("run", *SHAPE, "--", "cat", f"/sys/class/infiniband/ndv{index}/node_guid")
+        files = (f"/sys/class/infiniband/ndv{index}/{name}" for name in ("node_guid", "fw_ver"))
+        guid, firmware = scene.ndv("run", *SHAPE, "--", "cat", *files).split()
         expect_fields(device, ifindex=index, ifname=f"ndv{index}", node_type="ca",
-                      node_guid=guid.strip())
+                      node_guid=guid, fw=firmware)
     refusal = scene.ndv("run", "--", "sh", "-c", "! rdma dev set ndv0 name other")
     expect("not supported" in refusal, "a refusal", refusal)
 

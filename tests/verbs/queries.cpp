@@ -40,6 +40,15 @@ TEST_CASE("The vendor id is not one that SPDK takes for rxe") {
   CHECK(device().limits.vendor_id != 0xffffff);
 }
 
+TEST_CASE_METHOD(Single, "Sysfs names the model, and the firmware that the query reports") {
+  SKIP_ON_RXE("names neither");
+  const std::string folder = host.context->device->ibdev_path;
+  CHECK(first_line(folder + "/hca_type") == "ndverbs");
+  CHECK(first_line(folder + "/board_id") == "NDV_0000000001");
+  CHECK(first_line(folder + "/fw_ver") == device().limits.fw_ver);
+  CHECK(first_line(folder + "/fw_ver") == first_line(folder + "/ndverbs_abi") + ".0.0");
+}
+
 TEST_CASE_METHOD(Single, "The extended query repeats the basic one") {
   ibv_device_attr_ex extended{};
   REQUIRE(ibv_query_device_ex(host.context, nullptr, &extended) == 0);
