@@ -12,10 +12,10 @@ namespace ndv::preload {
 namespace {
 
 // What lies below these is the tree's alone, which hides the devices of a host that has some.
-// A final '*' stands for the rest of a name.
+// A '*' stands for the rest of a name.
 constexpr const char* kRedirected[] = {
     "/sys/class/infiniband", "/sys/class/infiniband_*", "/sys/class/misc/rdma_cm",
-    "/dev/infiniband",       "/dev/char/231:*",
+    "/dev/infiniband",       "/dev/char/231:*",         "/sys/class/net/*/device/infiniband",
 };
 
 bool join(char (&result)[PATH_MAX], std::initializer_list<const char*> parts) {
@@ -57,15 +57,16 @@ const char* skip_empty_components(const char* path) {
 }
 
 bool lies_below(const char* path, const char* pattern) {
-  for (; *pattern != '\0' && *pattern != '*'; ++pattern, ++path) {
-    if (*path != *pattern) {
+  for (; *pattern != '\0'; ++pattern) {
+    if (*pattern == '*') {
+      path += std::strcspn(path, "/");
+    } else if (*path == *pattern) {
+      path = (*path == '/' ? skip_empty_components(path) : path) + 1;
+    } else {
       return false;
     }
-    if (*path == '/') {
-      path = skip_empty_components(path);
-    }
   }
-  return *pattern == '*' || *path == '\0' || *path == '/';
+  return *path == '\0' || *path == '/';
 }
 
 bool examine(int directory, const char* path, struct stat64& status) {

@@ -124,11 +124,16 @@ void Publisher::show_port(const Folder& folder, fabric::PortId port) const {
   show_gids(folder, port);
 }
 
+// The devices and their netdev name each other, as the children of one adapter do.
 void Publisher::show_netdev(const Folder& folder) const {
   const std::string name = netdev_of_ports(shape_, table_);
   if (!name.empty()) {
-    folder.link(name, "/sys/class/net/" + name);
-    folder.keep_only(name);
+    folder.link("infiniband", "../..");
+    folder.below("net").link(name, "/sys/class/net/" + name);
+    folder.below("net").keep_only(name);
+    const Folder netdevs(writer_, "sys/class/net");
+    netdevs.link(name, "../infiniband/" + fabric::device_name(0));
+    netdevs.keep_only(name);
   }
 }
 
@@ -142,7 +147,7 @@ void Publisher::show_device(const Folder& folder, unsigned device) const {
   folder.show("fw_ver", NDV_FW_VERSION_TEXT);
   folder.show("hca_type", NDV_HCA_TYPE);
   folder.show("board_id", NDV_BOARD_ID);
-  show_netdev(folder.below("device/net"));
+  show_netdev(folder.below("device"));
   for (unsigned port = 1; port <= shape_.ports; ++port) {
     show_port(folder.below(fmt::format("ports/{}", port)), {device, port});
   }

@@ -3,12 +3,14 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 
 #include "tests/embedded/fixture.hpp"
 #include "tests/support/catch.hpp"
@@ -166,6 +168,19 @@ TEST_CASE("links and extended attributes are looked up in the tree") {
   CHECK(error_of(lgetxattr(kLinkLayer, "user.none", text, size)) != ENOENT);
   CHECK(error_of(listxattr(kLinkLayer, text, size)) != ENOENT);
   CHECK(error_of(llistxattr(kLinkLayer, text, size)) != ENOENT);
+}
+
+TEST_CASE("the device's netdev, and no other, leads back to it") {
+  const std::string netdev =
+      std::filesystem::directory_iterator(std::string(kDeviceFolder) + "/device/net")
+          ->path()
+          .filename();
+  const std::string folder = "/sys/class/net/" + netdev;
+  CHECK(std::filesystem::directory_iterator(folder + "/device/infiniband")->path().filename() ==
+        "ndv0");
+  CHECK(first_line(folder + "//device/infiniband/ndv0/node_type") == "1: CA");
+  CHECK(first_line(folder + "/ifindex") == std::to_string(if_nametoindex(netdev.c_str())));
+  CHECK(error_of(access("/sys/class/net/absent/device/infiniband", F_OK)) == ENOENT);
 }
 
 TEST_CASE("other files are left alone") {
