@@ -19,11 +19,20 @@ detail::CmId create_synchronous_id() {
   return nullptr;
 }
 
-// Binding attaches an id to the device and port that own the address. Null if none does.
+// A loopback address binds to no device. It gets one by being resolved, but only some devices have
+// a route to it. Resolving a wildcard gives another address.
+bool loops_back(rdma_cm_id* id, const Address& address) {
+  return rdma_resolve_addr(id, nullptr, const_cast<sockaddr*>(address.native()),
+                           detail::kResolveMilliseconds) == 0 &&
+         Address(rdma_get_local_addr(id)).with_port(0) == address &&
+         rdma_resolve_route(id, detail::kResolveMilliseconds) == 0;
+}
+
+// An id that is attached to the device and port that own the address. Null if none does.
 detail::CmId owner_of(const Address& address) {
   detail::CmId id = create_synchronous_id();
   if (!id || rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.native())) != 0 ||
-      id->verbs == nullptr) {
+      (id->verbs == nullptr && !loops_back(id.get(), address))) {
     return nullptr;
   }
   return id;

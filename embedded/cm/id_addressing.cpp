@@ -104,7 +104,8 @@ void Id::bind(const Address& address) {
   manager_.ports().bind(number_, binding);
   binding_ = binding;
   has_port_ = true;
-  has_device_ = !address.is_wildcard();
+  // Programs such as libfabric offer their peers every address that binds to a device.
+  has_device_ = !address.is_wildcard() && !address.is_loopback();
   source_ = binding.address;
   state_ = State::kBound;
 }

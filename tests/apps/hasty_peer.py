@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""usage: hasty_peer.py [SERVER_PID]
+"""usage: hasty_peer.py ADDRESS [SERVER_PID]
 
 A server, or its client, that counts on the timing of a network. The server listens a little late,
 and disconnects on its last receive. Each stops itself where it waits for timing.py.
@@ -16,7 +16,7 @@ from pyverbs.enums import IBV_QPT_RC
 from pyverbs.qp import QPCap, QPInitAttr
 
 MESSAGES = 64
-ADDRESS, PORT = "127.0.0.1", "7471"
+ADDRESS, PORT = sys.argv[1], "7471"
 channel = CMEventChannel()
 own = CMID(creator=channel)
 
@@ -77,7 +77,7 @@ def call(server):
     print(sum(own.get_send_comp().status == 0 for _ in range(MESSAGES)), "sent")
 
 
-if len(sys.argv) > 1:
-    call(int(sys.argv[1]))
+if len(sys.argv) > 2:
+    call(int(sys.argv[2]))
 else:
     serve()

@@ -51,14 +51,28 @@ TEST_CASE("an id binds once, to an address of this machine") {
   const CmId id;
   CHECK(id.bind(nowhere()) == EADDRNOTAVAIL);
   REQUIRE(id.bind(local()) == 0);
-  CHECK(id->verbs != nullptr);
+  CHECK((id->verbs == nullptr) == (local_host() == "127.0.0.1" || local_host() == "::1"));
   CHECK(id.bind(local()) == EINVAL);
-  CHECK(error_of(rdma_resolve_route(id, 100)) == EINVAL);
+  // librdmacm follows the pointer to the device without a check.
+  if (id->verbs != nullptr) {
+    CHECK(error_of(rdma_resolve_route(id, 100)) == EINVAL);
+  }
 
   const CmId anywhere;
   REQUIRE(anywhere.bind(wildcard()) == 0);
   CHECK(anywhere->verbs == nullptr);
   CHECK(anywhere.port() != 0);
+}
+
+TEST_CASE("a loopback address binds to no device, until it is resolved") {
+  const SocketAddress loopback(local().is_ipv4() ? GENERATE("127.0.0.1", "127.1.2.3") : "::1");
+  const CmId id;
+  REQUIRE(id.bind(loopback) == 0);
+  CHECK(id->verbs == nullptr);
+  CHECK(id.port() != 0);
+  REQUIRE(id.resolve(loopback) == 0);
+  id.events.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+  CHECK(id->verbs != nullptr);
 }
 
 TEST_CASE("a port has one owner in its port space, until the owner goes") {

@@ -172,7 +172,14 @@ TEST_CASE("calls that come out of order are refused") {
   CHECK(error_of(rdma_reject(r.client, nullptr, 0)) == EINVAL);
   CHECK(error_of(rdma_listen(r.client, 0)) == EINVAL);
   CHECK(r.client.accept() == EINVAL);
-  CHECK(r.listener.connect() == EINVAL);
+  const CmId without_route;
+  REQUIRE(without_route.resolve(local(r.listener.port())) == 0);
+  without_route.events.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+  CHECK(without_route.connect() == EINVAL);
+  // librdmacm follows the pointer to the device without a check.
+  if (r.listener->verbs != nullptr) {
+    CHECK(r.listener.connect() == EINVAL);
+  }
   const CmId server(r.request());
   r.establish(server);
   CHECK(server.accept() == EINVAL);

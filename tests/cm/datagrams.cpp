@@ -74,6 +74,10 @@ TEST_CASE("a datagram to a group reaches a member", "[ipv4]") {
   rdma_ud_param destination{};
   for (const CmId& member : members) {
     REQUIRE(member.bind(local()) == 0);
+    if (member->verbs == nullptr) {
+      REQUIRE(member.resolve(group) == 0);
+      member.events.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
+    }
     member.create_qp();
     REQUIRE(rdma_join_multicast(member, group.get(), &group) == 0);
     destination = member.events.expect(RDMA_CM_EVENT_MULTICAST_JOIN).raw.param.ud;
@@ -91,7 +95,8 @@ TEST_CASE("only a datagram id with a device can join a group", "[ipv4]") {
   SocketAddress group("239.1.2.3");
   const CmId connected;
   const CmId datagram(RDMA_PS_UDP);
-  REQUIRE(connected.bind(local()) == 0);
+  REQUIRE(connected.resolve(local(7471)) == 0);
+  connected.events.expect(RDMA_CM_EVENT_ADDR_RESOLVED);
   REQUIRE(datagram.bind(wildcard()) == 0);
   CHECK(error_of(rdma_join_multicast(connected, group.get(), nullptr)) == EINVAL);
   CHECK(error_of(rdma_join_multicast(datagram, group.get(), nullptr)) == EINVAL);

@@ -79,7 +79,15 @@ def run(test):
     return ("skipped", result.skipped[0][1]) if result.skipped else ("passed", "")
 
 
+def would_bind_loopback(test):
+    """Such an id has no device, and pyverbs follows its null pointer."""
+    return (name_of(test).startswith("test_rdmacm.") and
+            Path("/sys/class/infiniband/ndv0/device/net/lo").exists())
+
+
 def judge_ndverbs(test, is_listed):
+    if would_bind_loopback(test):
+        return "skipped", "the machine has no address but loopback"
     outcome, detail = run(test)
     if outcome == "skipped" and not is_listed:
         return "failed", f"skipped, and not listed: {detail}"

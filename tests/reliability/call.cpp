@@ -23,9 +23,9 @@ rdma_event_channel* create_channel() {
   return channel;
 }
 
-rdma_cm_id* create_id() {
+rdma_cm_id* create_id(rdma_event_channel* channel = create_channel()) {
   rdma_cm_id* id = nullptr;
-  must_hold(rdma_create_id(create_channel(), &id, nullptr, RDMA_PS_TCP) == 0, "rdma_create_id");
+  must_hold(rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP) == 0, "rdma_create_id");
   return id;
 }
 
@@ -50,6 +50,14 @@ void must_be(rdma_cm_event_type actual, rdma_cm_event_type expected) {
   }
 }
 
+void resolve(rdma_cm_id* id, uint16_t port) {
+  sockaddr_in address = own_address(port);
+  must_hold(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&address),
+                              resolve_timeout_ms) == 0,
+            "rdma_resolve_addr");
+  expect(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+}
+
 }  // namespace
 
 rdma_cm_id* listen(uint16_t port) {
@@ -60,13 +68,17 @@ rdma_cm_id* listen(uint16_t port) {
   return id;
 }
 
+rdma_cm_id* listen_until_removal() {
+  rdma_cm_id* listener = listen();
+  if (listener->verbs == nullptr) {
+    resolve(create_id(listener->channel), 0);
+  }
+  return listener;
+}
+
 rdma_cm_id* dial(uint16_t port) {
   rdma_cm_id* id = create_id();
-  sockaddr_in address = own_address(port);
-  must_hold(rdma_resolve_addr(id, nullptr, reinterpret_cast<sockaddr*>(&address),
-                              resolve_timeout_ms) == 0,
-            "rdma_resolve_addr");
-  expect(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+  resolve(id, port);
   must_hold(rdma_resolve_route(id, resolve_timeout_ms) == 0, "rdma_resolve_route");
   expect(id, RDMA_CM_EVENT_ROUTE_RESOLVED);
   add_qp(id);

@@ -54,7 +54,7 @@ std::chrono::milliseconds remove_under_traffic(Removal way) {
   const Buffer near = one.host.random(1 << 16);
   const Buffer far = two.host.random(1 << 16);
   ibv_comp_channel* channel = one.host.create_channel();
-  rdma_cm_id* idle = one.peer.run([] { return cm::listen(); });
+  rdma_cm_id* idle = one.peer.run([] { return cm::listen_until_removal(); });
   rdma_cm_id* busy = two.peer.run([] { return cm::listen(); });
   const Activity sleeping{one.host, [=] { sleep_on(channel); }};
   const Activity writing{one.host, Burst{a, wr::write(near, far)}};
@@ -177,7 +177,7 @@ TEST_CASE_METHOD(Removable, "Destroying after removal succeeds if it is allowed"
 
 TEST_CASE_METHOD(Removable, "A request that nobody had taken goes with the device", "[alone]") {
   User user;
-  rdma_cm_id* listener = user.peer.run([] { return cm::listen(); });
+  rdma_cm_id* listener = user.peer.run([] { return cm::listen_until_removal(); });
   REQUIRE(user.peer.run([=] {
     cm::dial(rdma_get_src_port(listener));
     return readable(listener->channel->fd, patience);
@@ -209,7 +209,7 @@ TEST_CASE("Removal does not wait for a stopped user, and the device works again"
   join(self, self);
   const Buffer buffer = user.host.random(1 << 16);
   const Activity writing{user.host, Burst{self, wr::write(buffer.first(999), buffer.from(999))}};
-  rdma_cm_id* listener = user.peer.run([] { return cm::listen(); });
+  rdma_cm_id* listener = user.peer.run([] { return cm::listen_until_removal(); });
   REQUIRE(writing.advances());
   {
     const Stopped stopped{user.peer};

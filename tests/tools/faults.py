@@ -82,6 +82,9 @@ def case_remove(scene):
 def case_remove_reaches_the_connection_manager(scene):
     server = scene.start(NDV, "run", "--", "stdbuf", "-oL", "rping", "-s", "-d", "-a", "127.0.0.1")
     server.wait_for("rdma_listen")
+    # A listener on loopback has no device to lose, and its connection has.
+    scene.start(NDV, "run", "--", "rping", "-c", "-a", "127.0.0.1")
+    server.wait_for("ESTABLISHED")
     scene.ndv("fault", "remove")
     server.wait_for("device removal")
 
