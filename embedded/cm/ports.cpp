@@ -12,10 +12,6 @@
 namespace ndv::cm {
 namespace {
 
-using uverbs::require;
-
-static_assert(sizeof(off_t) == sizeof(int64_t));
-
 constexpr std::array<uint16_t, 4> kPortSpaces{RDMA_PS_IPOIB, RDMA_PS_IB, RDMA_PS_TCP, RDMA_PS_UDP};
 
 // Linux's defaults.
@@ -30,8 +26,6 @@ constexpr int64_t kPortBytes = 2 * kFamilyBytes + 1;
 constexpr int64_t kListeners = int64_t{1} << 60;
 constexpr int64_t kIndices = fabric::kMaxMembers;
 
-constexpr const char* kCannotLock = "cannot lock the fabric's ports";
-
 int64_t hash_of(const Address& address) {
   constexpr uint64_t kFnvPrime = 0x100000001b3;
   uint64_t hash = 0xcbf29ce484222325;
@@ -41,8 +35,13 @@ int64_t hash_of(const Address& address) {
   return static_cast<int64_t>(hash % (kFamilyBytes - 1));
 }
 
-struct flock to_flock(short type, int64_t first, int64_t end) {
-  return {.l_type = type, .l_whence = SEEK_SET, .l_start = first, .l_len = end - first, .l_pid = 0};
+// Counted through all port spaces.
+uint32_t port_of(const Range& range) {
+  return range.first / kPortBytes;
+}
+
+PortTable::Entry entry_for(const Range& range, bool reusable) {
+  return {static_cast<uint32_t>(range.first % kPortBytes), reusable ? 1U : 0U};
 }
 
 }  // namespace
@@ -67,8 +66,8 @@ void Ports::listen(Owner owner, Binding& binding) {
   exclusive.reusable = false;
   bind(owner, exclusive);
   binding = exclusive;
-  if (!lock(F_WRLCK, listener_mark(range_of(binding)))) {
-    fabric::fail(errno, kCannotLock);
+  if (!file_.lock(F_WRLCK, listener_mark(range_of(binding)))) {
+    fabric::fail(errno, "cannot mark a listener");
   }
   own_claim(owner, binding).listening = true;
 }
@@ -80,7 +79,10 @@ void Ports::release(Owner owner, const Binding& binding) noexcept {
   const Claim claim = *place;
   claims.erase(place);
   if (claim.listening) {
-    lock(F_UNLCK, listener_mark(claim.range));
+    file_.lock(F_UNLCK, listener_mark(claim.range));
+  }
+  if (claim.in_table) {
+    table_.remove(port_of(claim.range));
   }
   unlock_unclaimed(claim.range, claims);
   if (claims.empty()) {
@@ -95,7 +97,7 @@ std::optional<Ports::Owner> Ports::own_listener(uint16_t port_space, const Addre
   }
   const Range wanted = range_of({port_space, address});
   for (const Claim& claim : port->second) {
-    if (claim.listening && claim.range.first <= wanted.first && wanted.end <= claim.range.end) {
+    if (claim.listening && claim.range.covers(wanted)) {
       return claim.owner;
     }
   }
@@ -109,32 +111,39 @@ std::optional<uint32_t> Ports::index_of_other_listener(uint16_t port_space,
   for (const Range& range : {range_of({port_space, address}), range_of({port_space, wildcard}),
                              whole_port(port_space, address.port)}) {
     const Range indices = listeners_at(range);
-    if (const auto mark = other_lock(F_WRLCK, indices)) {
+    if (const auto mark = file_.other_lock(F_WRLCK, indices)) {
       return mark->first - indices.first;
     }
   }
   return std::nullopt;
 }
 
-Ports::Range Ports::range_of(const Binding& binding) {
+Range Ports::range_of(const Binding& binding) {
   const Address& address = binding.address;
-  const Range port = whole_port(binding.port_space, address.port);
-  const int64_t family = port.first + 1 + (address.family == AF_INET ? 0 : kFamilyBytes);
+  const int64_t port = whole_port(binding.port_space, address.port).first;
+  const int64_t family = port + 1 + (address.family == AF_INET ? 0 : kFamilyBytes);
   if (address.is_wildcard()) {
-    return binding.family_only ? Range{family, family + kFamilyBytes} : port;
+    return range_at(binding.family_only ? family : port);
   }
-  const int64_t byte = family + 1 + hash_of(address);
-  return {byte, byte + 1};
+  return range_at(family + 1 + hash_of(address));
+}
+
+Range Ports::range_at(int64_t first) {
+  const int64_t start = first % kPortBytes;
+  if (start == 0) {
+    return {first, first + kPortBytes};
+  }
+  return start % kFamilyBytes == 1 ? Range{first, first + kFamilyBytes} : Range::byte(first);
 }
 
 // An unknown port space has ports that nobody binds.
-Ports::Range Ports::whole_port(uint16_t port_space, uint16_t port) {
+Range Ports::whole_port(uint16_t port_space, uint16_t port) {
   const int64_t space = std::ranges::find(kPortSpaces, port_space) - kPortSpaces.begin();
   const int64_t first = (space << 16 | port) * kPortBytes;
   return {first, first + kPortBytes};
 }
 
-Ports::Range Ports::listeners_at(const Range& range) {
+Range Ports::listeners_at(const Range& range) {
   const int64_t first = kListeners + range.first * kIndices;
   return {first, first + kIndices};
 }
@@ -149,7 +158,7 @@ void Ports::choose_port(Owner owner, Binding& binding) {
     if (!try_claim(owner, candidate)) {
       binding.address.port = candidate.address.port;
       if (binding.reusable) {
-        allow_reuse(owner, binding);
+        bind(owner, binding);
       }
       return;
     }
@@ -157,75 +166,83 @@ void Ports::choose_port(Owner owner, Binding& binding) {
   throw uverbs::Refusal(EADDRNOTAVAIL, "no port is free");
 }
 
-// Of a port that has just been chosen. Sharing a lock that is held meets no other.
-void Ports::allow_reuse(Owner owner, const Binding& binding) {
-  lock(F_RDLCK, range_of(binding));
-  own_claim(owner, binding).reusable = true;
-}
-
 Ports::Claim& Ports::own_claim(Owner owner, const Binding& binding) {
   auto& claims = claims_.at(whole_port(binding.port_space, binding.address.port).first);
   return *std::ranges::find(claims, owner, &Claim::owner);
 }
 
-// Returns what is in the way.
-std::optional<Ports::Range> Ports::try_claim(Owner owner, const Binding& binding) {
-  const Claim wanted{owner, range_of(binding), binding.reusable, false};
-  const int64_t port = whole_port(binding.port_space, binding.address.port).first;
-  const auto known = claims_.find(port);
-  // Made ahead, so that nothing can fail once the lock is taken.
-  decltype(claims_) changed{{port, known != claims_.end() ? known->second : std::vector<Claim>()}};
-  auto& claims = changed.begin()->second;
-  std::erase_if(claims, [owner](const Claim& claim) { return claim.owner == owner; });
+// This and the next two return what is in the way.
+std::optional<Range> Ports::try_claim(Owner owner, const Binding& binding) {
+  Claim wanted{owner, range_of(binding), binding.reusable};
+  const Range port = whole_port(binding.port_space, binding.address.port);
+  const auto known = claims_.find(port.first);
+  // Made ahead, so that nothing can fail once the port is taken.
+  decltype(claims_) changed{{port.first, known != claims_.end() ? known->second : Claims()}};
+  Claims& claims = changed.begin()->second;
+  claims.reserve(claims.size() + 1);
   for (const Claim& claim : claims) {
-    if (claim.range.overlaps(wanted.range) && !(claim.reusable && wanted.reusable)) {
+    if (claim.owner != owner && claim.excludes(wanted)) {
       return claim.range;
     }
   }
+  if (const auto other = claim_among_others(wanted, claims)) {
+    return other;
+  }
+  std::erase_if(claims, [owner](const Claim& claim) { return claim.owner == owner; });
   claims.push_back(wanted);
   std::ranges::sort(claims, {}, [](const Claim& claim) { return claim.range.first; });
-
-  const short type = wanted.reusable ? F_RDLCK : F_WRLCK;
-  while (!lock(type, wanted.range)) {
-    require(errno == EAGAIN || errno == EACCES, errno, kCannotLock);
-    if (const auto other = other_lock(type, wanted.range)) {
-      return other;
-    }
-  }
-  unlock_unclaimed({port, port + kPortBytes}, claims);
-  claims_.erase(port);
+  unlock_unclaimed(port, claims);
+  claims_.erase(port.first);
   claims_.merge(changed);
   return std::nullopt;
 }
 
-void Ports::unlock_unclaimed(Range range, const std::vector<Claim>& claims) noexcept {
+// `own` is this object's claims on the port so far.
+std::optional<Range> Ports::claim_among_others(Claim& wanted, const Claims& own) const {
+  const uint32_t port = port_of(wanted.range);
+  const PortTable::Entry entry = entry_for(wanted.range, wanted.reusable);
+  const auto listed = std::ranges::find(own, true, &Claim::in_table);
+  const bool replaces = listed != own.end() && listed->owner == wanted.owner;
+  // Asking for no more than before needs no lock, which the loser of a race may hold for a moment.
+  if (!replaces || !listed->range.covers(wanted.range) || (listed->reusable && !wanted.reusable)) {
+    // The first look keeps a claim that is bound to fail out of the way of others.
+    auto other = entry_against(wanted);
+    other = other ? other : file_.acquire(wanted.reusable ? F_RDLCK : F_WRLCK, wanted.range);
+    other = other ? other : entry_against(wanted);
+    if (other) {
+      unlock_unclaimed(wanted.range, own);
+      return other;
+    }
+  }
+  if (replaces) {
+    table_.replace(port, entry);
+  }
+  wanted.in_table = replaces || (listed == own.end() && table_.add(port, entry));
+  return std::nullopt;
+}
+
+std::optional<Range> Ports::entry_against(const Claim& wanted) const {
+  const uint32_t port = port_of(wanted.range);
+  const auto entry = table_.entry_of_other(port);
+  if (!entry) {
+    return std::nullopt;
+  }
+  const Claim other{0, range_at(port * kPortBytes + entry->start), entry->reusable != 0};
+  return other.excludes(wanted) ? std::optional(other.range) : std::nullopt;
+}
+
+void Ports::unlock_unclaimed(Range range, const Claims& claims) const noexcept {
   for (const Claim& claim : claims) {
-    if (claim.range.overlaps(range)) {
-      lock(F_UNLCK, {range.first, claim.range.first});
+    if (!claim.in_table && claim.range.overlaps(range)) {
+      file_.lock(F_UNLCK, {range.first, claim.range.first});
       range.first = claim.range.end;
     }
   }
-  lock(F_UNLCK, range);
+  file_.lock(F_UNLCK, range);
 }
 
-Ports::Range Ports::listener_mark(const Range& range) const {
-  const int64_t byte = listeners_at(range).first + member_index_;
-  return {byte, byte + 1};
-}
-
-// To fcntl, an empty range would mean the rest of the file.
-bool Ports::lock(short type, const Range& range) const noexcept {
-  struct flock request = to_flock(type, range.first, range.end);
-  return range.first >= range.end || ::fcntl(file_.get(), F_OFD_SETLK, &request) == 0;
-}
-
-std::optional<Ports::Range> Ports::other_lock(short type, const Range& range) const {
-  struct flock found = to_flock(type, range.first, range.end);
-  fabric::check(::fcntl(file_.get(), F_OFD_GETLK, &found), kCannotLock);
-  if (found.l_type == F_UNLCK) {
-    return std::nullopt;
-  }
-  return Range{found.l_start, found.l_start + found.l_len};
+Range Ports::listener_mark(const Range& range) const {
+  return Range::byte(listeners_at(range).first + member_index_);
 }
 
 }  // namespace ndv::cm

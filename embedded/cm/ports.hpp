@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The port spaces that a fabric's processes share.
 //
-// All of it is locks on ranges of one empty file. A binding locks the addresses that it covers, for
-// reading if it allows reuse, so the kernel settles races. Nobody waits for a lock, and a process's
-// locks end with it.
+// A binding locks the addresses that it covers, as a range of one file, and for reading if it
+// allows reuse. So the kernel settles races. The binding then moves to the port's entry in the
+// table, if that is free, and gives up the lock. Whoever takes a lock therefore reads the entry
+// afterwards.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "embedded/cm/address.hpp"
+#include "embedded/cm/port_table.hpp"
 #include "fabric/members_file.hpp"
 
 namespace ndv::cm {
@@ -32,7 +34,7 @@ class Ports {
   using Owner = uint32_t;
 
   Ports(const fabric::Directory& directory, uint32_t member_index)
-      : file_(directory.open("ports")), member_index_(member_index) {}
+      : file_(directory.open("ports")), table_(file_), member_index_(member_index) {}
 
   // Chooses a port if the binding has none. A second call changes the terms of the first.
   void bind(Owner owner, Binding& binding);
@@ -45,38 +47,38 @@ class Ports {
                                                   const Address& address) const;
 
  private:
-  struct Range {
-    int64_t first;
-    int64_t end;
-
-    bool overlaps(const Range& other) const { return first < other.end && other.first < end; }
-  };
-
   struct Claim {
     Owner owner;
     Range range;
     bool reusable;
-    bool listening;
+    bool listening = false;
+    bool in_table = false;  // and so it has no lock
+
+    bool excludes(const Claim& other) const {
+      return range.overlaps(other.range) && !(reusable && other.reusable);
+    }
   };
+  using Claims = std::vector<Claim>;
 
   static Range range_of(const Binding& binding);
   static Range whole_port(uint16_t port_space, uint16_t port);
+  static Range range_at(int64_t first);
   static Range listeners_at(const Range& range);
 
   void choose_port(Owner owner, Binding& binding);
-  void allow_reuse(Owner owner, const Binding& binding);
   Claim& own_claim(Owner owner, const Binding& binding);
   std::optional<Range> try_claim(Owner owner, const Binding& binding);
-  void unlock_unclaimed(Range range, const std::vector<Claim>& claims) noexcept;
+  std::optional<Range> claim_among_others(Claim& wanted, const Claims& own) const;
+  std::optional<Range> entry_against(const Claim& wanted) const;
+  void unlock_unclaimed(Range range, const Claims& claims) const noexcept;
   Range listener_mark(const Range& range) const;
-  bool lock(short type, const Range& range) const noexcept;
-  std::optional<Range> other_lock(short type, const Range& range) const;
 
-  fabric::Descriptor file_;
+  const RangeLocks file_;
+  const PortTable table_;
   const uint32_t member_index_;
   // By the start of the port, and then in order. The kernel merges one file's locks, so it cannot
   // tell these apart.
-  std::map<int64_t, std::vector<Claim>> claims_;
+  std::map<int64_t, Claims> claims_;
 };
 
 }  // namespace ndv::cm
