@@ -13,6 +13,21 @@ namespace ndv::cm {
 
 using uverbs::require;
 
+namespace {
+
+// A command of Linux 6.18, whose headers the build cannot count on.
+constexpr uint32_t kWriteEventCommand = 24;
+
+struct WriteEventRequest {
+  uint32_t id;
+  uint32_t reserved;
+  EventType type;
+  int32_t status;
+  uint64_t argument;  // the start of a union, of which the rest is unused
+};
+
+}  // namespace
+
 // A request or a response may be shorter than its structure, from a librdmacm that predates the
 // rest.
 class CmFile::Command {
@@ -73,6 +88,9 @@ bool CmFile::write(std::span<const std::byte> bytes) {
   switch (command.number()) {
     case RDMA_USER_CM_CMD_GET_EVENT:
       return get_event(command);
+    case kWriteEventCommand:
+      write_event(command);
+      break;
     case RDMA_USER_CM_CMD_CREATE_ID:
       create_id(command);
       break;
@@ -127,6 +145,11 @@ bool CmFile::get_event(const Command& command) {
     respond(event->response);
   }
   return event.has_value();
+}
+
+void CmFile::write_event(const Command& command) {
+  const auto request = command.request<WriteEventRequest>();
+  id(request.id).write_event(request.type, request.status, request.argument);
 }
 
 // A path cannot be set, since there is nothing to choose.
@@ -224,7 +247,7 @@ void CmFile::run_on_connection(const Command& command) {
       return id(request.id).assume_established();
     }
     default:
-      throw uverbs::Refusal(command.number() <= RDMA_USER_CM_CMD_JOIN_MCAST ? ENOSYS : EINVAL,
+      throw uverbs::Refusal(command.number() < kWriteEventCommand ? ENOSYS : EINVAL,
                             "the connection manager lacks that command");
   }
 }

@@ -28,6 +28,7 @@ class CmFile : public uverbs::File {
   void create_id(const Command& command);
   void destroy_id(const Command& command);
   bool get_event(const Command& command);
+  void write_event(const Command& command);
   void set_option(const Command& command);
   void migrate_id(const Command& command);
   void join_group(const Command& command);

@@ -50,6 +50,8 @@ enum class EventType : uint32_t {
   kDeviceRemoval = 11,
   kMulticastJoin = 12,
   kTimewaitExit = 15,
+  kUser = 18,
+  kInternal = 19,
 };
 
 class Observer {

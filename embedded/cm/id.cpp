@@ -4,6 +4,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "embedded/cm/manager.hpp"
 #include "embedded/uverbs/refusal.hpp"
@@ -95,6 +96,15 @@ void Id::notify(EventType type, int status, const Message* cause) {
   if (cause != nullptr) {
     describe(*cause, 0, event.response);
   }
+  channel_->post(event);
+}
+
+void Id::write_event(EventType type, int status, uint64_t argument) {
+  require(type == EventType::kUser || type == EventType::kInternal, EINVAL,
+          "a program cannot write an event of that type");
+  require(user_ != 0, EINVAL, "the id has no events until it is accepted");
+  Event event = event_of(type, status);
+  std::memcpy(&event.response.param, &argument, sizeof(argument));
   channel_->post(event);
 }
 

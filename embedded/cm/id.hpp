@@ -39,6 +39,7 @@ class Id final : Observer {
 
   uint32_t events_reported() const { return events_reported_; }
   void count_report(const Event& event);
+  void write_event(EventType type, int status, uint64_t argument);
   Events withdraw_events();
   void move_to(Channel& channel);
   // Returns whether it had one.

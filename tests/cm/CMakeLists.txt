@@ -3,7 +3,8 @@
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
 ndv_add_test(cm-tests NO_REGISTER LIBS ndv_cm_ports PkgConfig::RDMACM PkgConfig::IBVERBS SOURCES
-  addressing.cpp connections.cpp datagrams.cpp fixture.cpp main.cpp ports.cpp protocol.cpp)
+  addressing.cpp connections.cpp datagrams.cpp fixture.cpp main.cpp ports.cpp protocol.cpp
+  written_events.cpp)
 add_dependencies(cm-tests ndv)
 
 # The cases expect ports to be free, so each run has a fabric to itself.
@@ -18,5 +19,7 @@ if(NOT NDV_SANITIZE)
   register_cm_test(cm-ipv6 ::1 "~[ipv4]")
 endif()
 
+# Linux takes written events only from 6.18.
 ndv_register_test(cm-linux-6.1 LABELS long TIMEOUT 900 COMMAND
-  ${PROJECT_SOURCE_DIR}/scripts/guest -- env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>)
+  ${PROJECT_SOURCE_DIR}/scripts/guest -- env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>
+  "~[written]")
