@@ -34,8 +34,12 @@ void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
 }
 
 [[gnu::noinline, gnu::cold]] void rest(Cq& cq) {
-  cq.owner->doorbell.waiting();
+  const Doorbell& doorbell = cq.owner->doorbell;
+  doorbell.waiting();
   cq.patience.yield();
+  if (!doorbell.device_removed()) {
+    doorbell.progress();
+  }
 }
 
 // `take` locks the CQ, and returns how many completions it has found. The device gets its turn only
@@ -57,7 +61,10 @@ int poll(Cq& cq, Take take) {
   if (count != 0) {
     cq.patience.renew();
   } else if (cq.patience.runs_out()) [[unlikely]] {
+    // The peer may finish and disconnect meanwhile. A program that is told of an empty CQ and then
+    // of the disconnection destroys the QP, and with it the completions that it has not seen.
     rest(cq);
+    return take();
   }
   return count;
 }

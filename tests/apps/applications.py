@@ -89,12 +89,12 @@ def open_mpi(host):
 
 
 def fi_pingpong(host, endpoint, size):
-    # RxM cancels a finished send if it looks for disconnections, and finds one, before it has
-    # polled. A process that waits long for a processor does that, unless the looks are rare.
-    interval = (5 if IN_GUEST else 1) * 1_000_000
+    # RxM cancels a finished send if it loses its processor between a poll and its look for
+    # disconnections. An emulated processor is so slow that it looks after nearly every poll.
+    rare_looks = ["env", "FI_OFI_RXM_CM_PROGRESS_INTERVAL=5000000"] if IN_GUEST else []
     rounds = 4
-    command = ["env", f"FI_OFI_RXM_CM_PROGRESS_INTERVAL={interval}", "fi_pingpong", "-p", "verbs",
-               "-e", endpoint, "-d", "ndv0", "-c", "-S", size, "-I", rounds]
+    command = [*rare_looks, "fi_pingpong", "-p", "verbs", "-e", endpoint, "-d", "ndv0", "-c",
+               "-S", size, "-I", rounds]
     output = host.pair([*command, "-B", PORT], [*command, "-P", PORT, ADDRESS])
     expect(re.search(rf"\s{rounds}\s+={rounds}\s", output), "every answer", output)
     return 2 * rounds * size
