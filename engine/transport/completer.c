@@ -310,6 +310,7 @@ static ndv_cold void take_nak(struct ndv_qp *qp, const struct ndv_frame_header *
 		ndv_note(qp->device, NDV_COUNT_DROPPED_FRAMES, qp->qpn, "a NAK's code is reserved");
 }
 
+/* A bad key anywhere in the list keeps all of the data out. @data is NULL if it had no sink. */
 static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct ndv_payload *data,
 				     u32 length)
 {
@@ -320,10 +321,15 @@ static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct
 
 	if (fault)
 		return fault;
-	if (wqe.opcode != flight->opcode ||
-	    !ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
+	if (wqe.opcode != flight->opcode)
 		return &bad_sink;
-	return NULL;
+	if (data &&
+	    (offset || length == wqe.length ||
+	     ndv_sg_allows(qp->pd, wqe.list, wqe.length, NDV_ACCESS_LOCAL_WRITE)) &&
+	    ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
+		return NULL;
+	ndv_qp_explain_list(qp, qp->pd, wqe.list, NDV_ACCESS_LOCAL_WRITE);
+	return &bad_sink;
 }
 
 static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_frame *response)
@@ -344,7 +350,7 @@ static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_fr
 	    ndv_psn_count(qp, length) > req->sent_psn - req->unacked)
 		return &bad_response;
 	if (qp->link == &qp->device->loopback)
-		return NULL;
+		return req->lacks_sink ? store(qp, offset, NULL, length) : NULL;
 	return store(qp, offset, &response->payload, length);
 }
 

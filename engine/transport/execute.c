@@ -182,9 +182,12 @@ static void read_from(struct ndv_span *span, void *argument)
 }
 
 /* By loopback the data goes straight to the sink, unless the requester would refuse its packets. */
-static bool fills_sink(const struct ndv_qp *qp, const struct ndv_frame_header *read)
+static bool fills_sink(const struct ndv_execution *execution)
 {
-	return qp->link == &qp->device->loopback &&
+	const struct ndv_frame_header *read = execution->header;
+	const struct ndv_qp *qp = execution->qp;
+
+	return qp->link == &qp->device->loopback && execution->request->payload.count &&
 	       ndv_first_packet(read) == ndv_min(read->length, ndv_mtu(qp));
 }
 
@@ -207,7 +210,7 @@ enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 
 	if (outcome == NDV_DONE)
 		outcome = access_remote(&access, &remote,
-					fills_sink(qp, header) ? read_from : only_check);
+					fills_sink(execution) ? read_from : only_check);
 	if (outcome == NDV_DONE)
 		ndv_responses_add(qp, &pending);
 	return outcome;

@@ -91,7 +91,7 @@ static ndv_cold u32 refuse_local_key(struct ndv_qp *qp)
 	const struct ndv_requester *req = &qp->requester;
 
 	if (req->completed == req->next)
-		ndv_qp_explain_list(qp, qp->pd, req->wqe.list, local_access(&req->wqe));
+		ndv_qp_explain_list(qp, qp->pd, req->wqe.list, 0);
 	return fail_in_turn(qp, &bad_lkey);
 }
 
@@ -109,7 +109,6 @@ static bool resolve(struct ndv_qp *qp, u32 length, struct ndv_payload *payload)
 	return true;
 }
 
-/* A bad key anywhere in a request keeps all of it from leaving. */
 static bool allows_whole(const struct ndv_qp *qp)
 {
 	const struct ndv_wqe *wqe = &qp->requester.wqe;
@@ -341,32 +340,49 @@ static bool wants_ack(const struct ndv_qp *qp, const struct ndv_link *link,
 	       psn % step + ndv_psn_count(qp, header->length) >= step;
 }
 
-static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
+/* Checks the keys of the next @length bytes, or at a request's start of all of it. */
+static bool find_memory(struct ndv_qp *qp, u32 length, bool describes, struct ndv_payload *payload)
 {
 	const struct ndv_requester *req = &qp->requester;
+
+	if (!req->offset && !(describes && length == req->wqe.length) && !allows_whole(qp))
+		return false;
+	return !describes || resolve(qp, length, payload);
+}
+
+/*
+ * A read or atomic leaves whatever its local keys say, and the completer judges them. A read that
+ * is bound to fail there asks for one part, so that its responder sees as much as on a wire.
+ */
+static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
+{
+	struct ndv_requester *req = &qp->requester;
 	const struct ndv_wqe *wqe = &req->wqe;
-	const u32 length = next_length(qp, link);
-	const bool last = req->offset + length == wqe->length;
+	const bool reads = wqe->frame_op == NDV_FRAME_READ;
 	const bool oldest = ndv_link_is_lossless(link) && qp->transport == NDV_QPT_RC &&
 			    req->unacked == req->sent_psn && !ndv_tap_of(qp);
 	/* Loopback hands the responder the sink of a read, to save it a copy and a way back. */
-	const bool describes =
-		!ndv_op_fetches(wqe->frame_op) ||
-		(wqe->frame_op == NDV_FRAME_READ && (oldest || link == &qp->device->loopback));
+	const bool describes = !reads || oldest || link == &qp->device->loopback;
+	u32 length = next_length(qp, link);
 	struct ndv_span spans[NDV_MAX_SGE];
-	struct ndv_frame frame = { header_for(qp, length), { spans, 0 }, &qp->attr.path };
+	struct ndv_frame frame = { .payload = { spans, 0 }, .path = &qp->attr.path };
 
 	if (!window_is_open(qp, link))
 		return STALLED;
-	if (!req->offset && !(describes && last) && !allows_whole(qp))
-		return refuse_local_key(qp);
-	if (describes && !resolve(qp, length, &frame.payload))
-		return refuse_local_key(qp);
-	if (oldest)
+	req->lacks_sink = false;
+	if (!ndv_op_is_atomic(wqe->frame_op) &&
+	    !find_memory(qp, length, describes, &frame.payload)) {
+		if (!reads)
+			return refuse_local_key(qp);
+		req->lacks_sink = true;
+		length = ndv_min(length, NDV_READ_PART);
+	}
+	frame.header = header_for(qp, length);
+	if (oldest && !req->lacks_sink)
 		frame.header.flags |= NDV_FRAME_OLDEST;
 	if (wants_ack(qp, link, &frame.header))
 		frame.header.flags |= NDV_FRAME_WANTS_ACK;
-	return transmit(qp, link, &frame, last);
+	return transmit(qp, link, &frame, req->offset + length == wqe->length);
 }
 
 /* With nothing in flight, the wait can be that for a receive. */

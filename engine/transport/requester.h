@@ -51,6 +51,7 @@ struct ndv_requester {
 	bool busy;
 	bool loaded; /* @wqe holds entry @next */
 	bool link_full;
+	bool lacks_sink; /* a local key forbids the data of the read that was sent last */
 	bool rnr_wait;
 	bool delayed;	 /* entry @next has waited as long as the tap wants */
 	bool retrying;	 /* a loss has been acted on, and its further signs are ignored */

@@ -8,7 +8,7 @@ namespace {
 using Refusal = Endpoint::Refusal;
 
 struct Failing : Pair {
-  // The request fails at the requester, and the responder never hears of it.
+  // The request fails at the requester, and the responder goes on.
   void check_local_failure(const Request& request, ibv_wc_status status) {
     CHECK(a.perform(request.unsignalled().id(1)) == failed(status, 1));
     CHECK(a.reaches(IBV_QPS_ERR));
@@ -124,6 +124,33 @@ TEST_CASE_METHOD(Failing, "A result needs a writable region") {
   remote.randomize();
   const auto opcode = GENERATE(IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD);
   check_local_failure(wr::any(opcode, sink, remote), IBV_WC_LOC_PROT_ERR);
+  CHECK(sink.is_blank());
+}
+
+TEST_CASE_METHOD(Failing, "A bad remote key wins over a bad key for the result") {
+  connect();
+  const auto opcode = GENERATE(IBV_WR_RDMA_READ, IBV_WR_ATOMIC_FETCH_AND_ADD);
+  CHECK(a.perform(wr::any(opcode, here.blank(8).with_wrong_key(), remote.with_wrong_key())) ==
+        failed(IBV_WC_REM_ACCESS_ERR));
+  CHECK(b.reaches(IBV_QPS_ERR));
+}
+
+TEST_CASE_METHOD(Failing, "An atomic takes effect although its result cannot be stored") {
+  connect();
+  const Buffer sink = here.blank(8);
+  remote.set_word(5);
+  check_local_failure(wr::fetch_add(sink.with_wrong_key(), remote, 2), IBV_WC_LOC_PROT_ERR);
+  CHECK(remote.word() == 7);
+  CHECK(sink.is_blank());
+}
+
+TEST_CASE_METHOD(Failing, "A read with a bad key in its last element stores nothing") {
+  SKIP_ON_RXE("stores the packets before it");
+  connect();
+  const Buffer source = there.random(GENERATE(100, 5000, 200000));
+  const Buffer sink = here.blank(source.length);
+  const Buffers list{sink.first(sink.length - 8), sink.from(sink.length - 8).with_wrong_key()};
+  check_local_failure(wr::read(list, source), IBV_WC_LOC_PROT_ERR);
   CHECK(sink.is_blank());
 }
 

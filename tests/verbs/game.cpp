@@ -131,7 +131,7 @@ class Dealer {
   Request atomic() {
     const Buffer near = dice_.range_in(remote_region(), 16);
     const Buffer word = near.slice(static_cast<int64_t>(-near.addr % 8), 8);
-    const Buffer sink = dice_.range_in(sink_, 8);
+    const Buffer sink = spoiled({dice_.range_in(sink_, 8)}, 20).front();
     const uint32_t operand = dice_.below(UINT32_MAX);
     return dice_.one_in(2)
                ? wr::fetch_add(sink, word, operand)
@@ -270,16 +270,20 @@ class Game {
     const std::optional<Stopped> stopped =
         stop_if(dice_.one_in(6) && rules_.pace != Pace::lone, responder);
     bool reading = false;
+    bool fetching = false;
     for (uint32_t i = 0; i < count; ++i) {
       // A fence keeps a change to the responder's memory behind the reads before it. It also keeps
-      // from the responder whatever follows a read whose answer the requester will refuse.
+      // from the responder whatever follows a response that the requester will refuse.
       const Request request = dealer.request();
       const bool is_read = request.wr.opcode == IBV_WR_RDMA_READ;
-      const bool fenced = reading && (!is_read || requester.model.failed());
+      const bool fenced = (reading && !is_read) || (fetching && requester.model.failed());
       post(requester, responder, fenced ? request.with(IBV_SEND_FENCE) : request);
       reading = is_read;
+      fetching = is_read || request.wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
+                 request.wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
     }
-    post(requester, responder, wr::send({}).with(reading ? IBV_SEND_FENCE : 0));
+    const bool fenced = reading || (fetching && requester.model.failed());
+    post(requester, responder, wr::send({}).with(fenced ? IBV_SEND_FENCE : 0));
     return !requester.model.failed() && !responder.model.failed() && !lacks_receives_;
   }
 
