@@ -43,7 +43,7 @@ static int pin_region(struct ib_device *ibdev, u64 address, struct ndv_mr_attr *
 	int err = ndv_mr_check(attr);
 
 	*pinned = (struct ndv_ib_pinned){};
-	if (!err && attr->length)
+	if (!err)
 		err = ndv_ib_pin_range(ibdev, address, attr->length, (int)attr->access, pinned);
 	if (err)
 		return err;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Protection domains, regions and windows.
+#include <algorithm>
+
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
 
@@ -25,10 +27,14 @@ void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
   attr.iova = iova;
 }
 
+// Linux rounds a region out to whole pages, and refuses it only if that leaves none.
 void check_region(const ndv_mr_attr& attr) {
+  const auto start = reinterpret_cast<u64>(attr.memory.start);
   require_success(ndv_mr_check(&attr));
-  const int result = host::check_memory(reinterpret_cast<u64>(attr.memory.start), attr.length,
-                                        (attr.access & kWritingAccess) != 0);
+  require(attr.length != 0 || start % host::page_size() != 0, EINVAL,
+          "an empty region at the start of a page has no pages");
+  const int result =
+      host::check_memory(start, std::max<u64>(attr.length, 1), (attr.access & kWritingAccess) != 0);
   require(result == 0, -result, "the range is not mapped with that access");
 }
 

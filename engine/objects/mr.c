@@ -16,9 +16,9 @@ int ndv_mr_check(const struct ndv_mr_attr *attr)
 	if ((attr->access & (NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC)) &&
 	    !(attr->access & NDV_ACCESS_LOCAL_WRITE))
 		return ndv_refuse(device, -EINVAL, "remote write and atomic need local write");
-	if (!attr->length || attr->length > NDV_MAX_MR_SIZE ||
-	    attr->iova + (attr->length - 1) < attr->iova)
-		return ndv_refuse(device, -EINVAL, "the region is empty, too long, or wraps");
+	if (attr->length > NDV_MAX_MR_SIZE ||
+	    (attr->length && attr->iova + (attr->length - 1) < attr->iova))
+		return ndv_refuse(device, -EINVAL, "the region is too long, or wraps");
 	return 0;
 }
 

@@ -79,7 +79,16 @@ TEST_CASE_METHOD(Single, "Only memory that allows the access can be registered")
   CHECK(refusal(nullptr, page, 0) == EFAULT);
   CHECK(refusal(pages, SIZE_MAX, 0) == EINVAL);
   CHECK(refusal(pages, 0, 0) == EINVAL);
+  CHECK(refusal(pages + 2 * page + 1, 0, 0) == EFAULT);
   munmap(pages, 4 * page);
+}
+
+TEST_CASE_METHOD(Regions, "An empty region inside a page serves empty requests, and no others") {
+  const Buffer memory = there.blank(64);
+  const Buffer empty = there.registered(memory.slice(memory.addr % 2 + 1, 0));
+  CHECK(write_to(empty) == done());
+  CHECK(write_to(empty.first(1)) == failed(IBV_WC_REM_ACCESS_ERR));
+  CHECK(memory.is_blank());
 }
 
 TEST_CASE_METHOD(Single, "Regions over the same memory have different keys") {
