@@ -63,9 +63,27 @@ static void fail_recv(const struct ndv_execution *execution)
 					   too_short ? NDV_LOCAL_LENGTH_ERR : NDV_LOCAL_PROT_ERR);
 }
 
+/* Class C. Only the packet with a write's immediate data shows that a receive is meant. */
+static void refuse_access(const struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	const struct ndv_remote *remote = &execution->forbidden;
+	struct ndv_qp *qp = execution->qp;
+
+	ndv_qp_explain_key(qp, qp->pd, remote->key, remote->access, remote->address,
+			   remote->length);
+	if (header->op != NDV_FRAME_WRITE || !(header->flags & NDV_FRAME_IMM) ||
+	    ndv_responder_hold_recv(qp) != NDV_TAKEN) {
+		ndv_responder_reject(qp, header->psn, NDV_NAK_ACCESS, execution->reason);
+		return;
+	}
+	stop(qp, header->psn, NDV_NAK_ACCESS, execution->reason);
+	ndv_responses_send(qp);
+	ndv_responder_abandon_recv(qp, NDV_LOCAL_ACCESS_ERR);
+}
+
 ndv_cold void ndv_responder_refuse(const struct ndv_execution *execution)
 {
-	const struct ndv_remote *remote = &execution->forbidden;
 	const enum ndv_outcome outcome = execution->outcome;
 	struct ndv_qp *qp = execution->qp;
 
@@ -81,9 +99,7 @@ ndv_cold void ndv_responder_refuse(const struct ndv_execution *execution)
 		ndv_note(qp->device, NDV_COUNT_RNR_NAKS, qp->qpn, execution->reason);
 		ndv_responder_ask_again(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
 	} else if (outcome == NDV_FORBIDDEN) {
-		ndv_qp_explain_key(qp, qp->pd, remote->key, remote->access, remote->address,
-				   remote->length);
-		ndv_responder_reject(qp, execution->header->psn, NDV_NAK_ACCESS, execution->reason);
+		refuse_access(execution);
 	} else {
 		ndv_responder_reject(qp, execution->header->psn, NDV_NAK_INVALID_REQUEST,
 				     execution->reason);

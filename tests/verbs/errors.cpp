@@ -91,6 +91,33 @@ TEST_CASE_METHOD(Failing, "A key stops working when its region is deregistered")
   check_access_failure(opcode, remote);
 }
 
+TEST_CASE_METHOD(Failing, "A write with immediate data and a bad key fails its receive") {
+  SKIP_ON_RXE("flushes the receive");
+  connect();
+  b.receive({}, 1);
+  b.receive({}, 2);
+  CHECK(a.perform(wr::write(here.random(64), remote.with_wrong_key()).immediate(7)) ==
+        failed(IBV_WC_REM_ACCESS_ERR));
+  CHECK(b.received() == failed(IBV_WC_LOC_ACCESS_ERR, 1));
+  CHECK(b.received() == flushed(2));
+  CHECK(remote.is_blank());
+  CHECK(there.has_no_event());
+}
+
+TEST_CASE_METHOD(Failing, "A write that is refused before it has a receive raises an event") {
+  SKIP_ON_RXE("raises no event");
+  connect();
+  const bool is_long = GENERATE(false, true);
+  if (is_long) {
+    b.receive({}, 1);
+  }
+  const Buffer message = here.random(is_long ? 5000 : 64);
+  CHECK(a.perform(wr::write(message, remote.with_wrong_key()).immediate(7)) ==
+        failed(IBV_WC_REM_ACCESS_ERR));
+  CHECK(there.next_event() == b.event(IBV_EVENT_QP_ACCESS_ERR));
+  CHECK((is_long ? b.received() == flushed(1) : b.receives_nothing()));
+}
+
 TEST_CASE_METHOD(Failing, "A misaligned atomic is an invalid request") {
   SKIP_ON_RXE("refuses it when posting");
   connect();
