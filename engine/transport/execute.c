@@ -90,7 +90,7 @@ static enum ndv_outcome execute_send(struct ndv_execution *execution)
 	if (invalidates) {
 		execution->reason = ndv_mw_invalidate(execution->qp, header->imm, true);
 		if (execution->reason)
-			return NDV_INVALID;
+			return NDV_CANNOT_INVALIDATE;
 	}
 	return scatter(execution, execution->source, header->length);
 }

@@ -12,6 +12,7 @@ enum ndv_outcome {
 	NDV_NOT_READY, /* no receive is posted */
 	NDV_INVALID,
 	NDV_FORBIDDEN, /* by the remote key */
+	NDV_CANNOT_INVALIDATE,
 	NDV_RECV_TOO_SHORT,
 	NDV_RECV_FORBIDDEN, /* by a key of the receive */
 	NDV_RECV_CORRUPT,

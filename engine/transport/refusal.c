@@ -63,6 +63,14 @@ static void fail_recv(const struct ndv_execution *execution)
 					   too_short ? NDV_LOCAL_LENGTH_ERR : NDV_LOCAL_PROT_ERR);
 }
 
+/* Class J. The request was valid, so no NAK fits, and the requester runs out of retries. */
+static void fail_invalidation(struct ndv_qp *qp, const char *reason)
+{
+	ndv_qp_record_failure(qp, NDV_COUNT_RESPONDER_ERRORS, reason);
+	ndv_qp_set_state(qp, NDV_QPS_ERR);
+	ndv_responder_abandon_recv(qp, NDV_MW_BIND_ERR);
+}
+
 /* Class C. Only the packet with a write's immediate data shows that a receive is meant. */
 static void refuse_access(const struct ndv_execution *execution)
 {
@@ -98,6 +106,8 @@ ndv_cold void ndv_responder_refuse(const struct ndv_execution *execution)
 	} else if (outcome == NDV_NOT_READY) {
 		ndv_note(qp->device, NDV_COUNT_RNR_NAKS, qp->qpn, execution->reason);
 		ndv_responder_ask_again(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);
+	} else if (outcome == NDV_CANNOT_INVALIDATE) {
+		fail_invalidation(qp, execution->reason);
 	} else if (outcome == NDV_FORBIDDEN) {
 		refuse_access(execution);
 	} else {

@@ -198,14 +198,16 @@ TEST_CASE_METHOD(Windows, "Neither a region nor a type 1 window can be invalidat
   const Buffer view = GENERATE(true, false) ? bind(middle) : there.registered(middle);
   SECTION("locally") {
     CHECK(b.perform(wr::invalidate(view.rkey)) == failed(IBV_WC_MW_BIND_ERR));
+    CHECK(b.reaches(IBV_QPS_ERR));
   }
   SECTION("by a send") {
+    connect({.timeout = 12, .retries = 1});
     b.receive({});
-    CHECK(a.perform(wr::send({}).invalidating(view.rkey)) == failed(IBV_WC_REM_INV_REQ_ERR));
-    CHECK(b.received() == failed(IBV_WC_REM_INV_REQ_ERR));
+    CHECK(a.perform(wr::send({}).invalidating(view.rkey)) == failed(IBV_WC_RETRY_EXC_ERR));
+    CHECK(b.received() == failed(IBV_WC_MW_BIND_ERR));
+    CHECK(b.reaches(IBV_QPS_ERR));
   }
-  CHECK(b.reaches(IBV_QPS_ERR));
-  rejoin(a, b);
+  connect();
   CHECK(is_open(view));
 }
 
