@@ -56,13 +56,30 @@ int add_payload(const Qp& qp, SendEntry& entry, const ibv_send_wr& request) {
                                               : entry.add_elements(elements);
 }
 
+// As on a ConnectX, a one-sided operation that the transport lacks is posted, and the device fails
+// it in its turn. For that it needs only the control segment.
+[[gnu::noinline, gnu::cold]] int write_unfit_send(Qp& qp, const ibv_send_wr& request, int refusal) {
+  const uint32_t opcode = raw_value(request.opcode);
+  if (opcode >= kSendOperations.size() || !((kOneSidedOperations & ~qp.operations) >> opcode & 1)) {
+    return refusal;
+  }
+  if (qp.send.is_full()) {
+    return ENOMEM;
+  }
+  write_control_segment(*reinterpret_cast<ndv_wqe_ctrl_seg*>(qp.send.next_entry()),
+                        kSendOperations[opcode].opcode, qp.send.on_odd_pass(), request.send_flags,
+                        1);
+  qp.send.push(request.wr_id);
+  return 0;
+}
+
 int write_send(Qp& qp, const ibv_send_wr& request) {
   SendEntry entry;
   if (const int error = qp.check_state(IBV_QPS_RTS)) {
     return error;
   }
   if (const int error = qp.begin_send(raw_value(request.opcode), request.send_flags, entry)) {
-    return error;
+    return write_unfit_send(qp, request, error);
   }
   if (const int error = add_operands(qp, entry, request)) {
     return error;

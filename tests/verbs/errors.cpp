@@ -355,19 +355,34 @@ TEST_CASE_METHOD(Failing, "An operation that the transport lacks is refused") {
   connect({.type = each_transport()});
   const Buffer local = here.blank(8);
   std::vector<ibv_wr_opcode> lacking{IBV_WR_TSO, IBV_WR_DRIVER1};
-  if (a.options.type != IBV_QPT_RC) {
-    lacking.insert(lacking.end(),
-                   {IBV_WR_RDMA_READ, IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD});
-  }
   if (a.options.type == IBV_QPT_UD) {
-    lacking.insert(lacking.end(), {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WR_LOCAL_INV,
-                                   IBV_WR_SEND_WITH_INV});
+    lacking.insert(lacking.end(), {IBV_WR_LOCAL_INV, IBV_WR_SEND_WITH_INV});
   }
   for (const ibv_wr_opcode opcode : lacking) {
     CAPTURE(opcode);
     CHECK(a.try_post(wr::any(opcode, local, remote)) == EINVAL);
   }
   CHECK(delivers(a, b));
+}
+
+TEST_CASE_METHOD(Failing, "A one-sided operation that the transport lacks fails in its turn") {
+  SKIP_ON_RXE("reports other statuses");
+  connect({.type = each_unreliable_transport()});
+  const Buffer local = here.random(8);
+  std::vector lacking{IBV_WR_RDMA_READ, IBV_WR_ATOMIC_CMP_AND_SWP, IBV_WR_ATOMIC_FETCH_AND_ADD};
+  if (a.options.type == IBV_QPT_UD) {
+    lacking.insert(lacking.end(), {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_WRITE_WITH_IMM});
+  }
+  for (const ibv_wr_opcode opcode : lacking) {
+    CAPTURE(opcode);
+    a.post_list({wr::any(opcode, local, remote).id(1).unsignalled(), wr::send(local).id(2)});
+    CHECK(a.sent() == failed(IBV_WC_LOC_QP_OP_ERR, 1));
+    CHECK(a.sent() == flushed(2));
+    REQUIRE(a.state() == IBV_QPS_SQE);
+    a.move(IBV_QPS_RTS);
+  }
+  CHECK(delivers(a, b));
+  CHECK(remote.is_blank());
 }
 
 TEST_CASE_METHOD(Failing, "A read or an atomic cannot be inline") {
