@@ -6,7 +6,9 @@
 #include <bit>
 #include <cstring>
 
+#include "embedded/host/support.hpp"
 #include "embedded/uverbs/handlers.hpp"
+#include "engine/roce/grh.h"
 #include "fabric/port_facts.hpp"
 
 namespace ndv::uverbs {
@@ -92,6 +94,24 @@ void address_by_lid(const ib_uverbs_qp_dest& vector, fabric::PortId port, ndv_pa
   }
 }
 
+bool is_in_reach(const Device& device, const fabric::Gid& gid) {
+  const auto port = fabric::PortId::with_gid(gid);
+  return (port && device.shape().has(*port)) || device.gids()->is_local(gid) ||
+         (device.shape().netdev.empty() && device.is_in_fabric(gid));
+}
+
+// Linux looks up the route to a unicast destination, and then waits for its neighbour to answer. A
+// port without addresses has only its own GID to reach the loopback addresses from.
+void follow_route(const Device& device, ndv_path& path) {
+  const fabric::Gid destination = host::gid_at(path.dgid);
+  require(ndv_gid_is_ipv4(path.sgid) == ndv_gid_is_ipv4(path.dgid) ||
+              device.gids()->addresses().empty(),
+          EINVAL, "one GID of the path is IPv4 and the other IPv6");
+  require(destination != fabric::Gid{}, ENETUNREACH, "the destination GID is zero");
+  require(is_in_reach(device, destination) || !device.shape().netdev.empty(), ETIMEDOUT,
+          "nobody in the fabric has the destination GID, and there is no netdev");
+}
+
 ib_uverbs_qp_dest as_qp_dest(const ib_uverbs_ah_attr& attr) {
   ib_uverbs_qp_dest vector{};
   std::memcpy(vector.dgid, attr.grh.dgid, sizeof(vector.dgid));
@@ -169,6 +189,8 @@ ndv_path resolve_path(const Context& context, const ib_uverbs_qp_dest& vector) {
   // The kernel keeps neither a LID nor path bits for a RoCE port.
   if (infiniband) {
     address_by_lid(vector, port, path);
+  } else if (!ndv_gid_is_multicast(path.dgid)) {
+    follow_route(context.device(), path);
   }
   return path;
 }

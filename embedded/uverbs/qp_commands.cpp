@@ -60,6 +60,21 @@ ndv_qp_attr requested_attributes(const ib_uverbs_modify_qp& request) {
   return attr;
 }
 
+// A path that comes later than RTR, and without a port, moves the QP to its own.
+void match_ports(const Qp& qp, u8 port_of_path, ndv_qp_attr& attr, u32& mask) {
+  if ((mask & NDV_QP_STATE) != 0 && attr.state == NDV_QPS_RTR) {
+    ndv_qp_attr current{};
+    ndv_qp_init init{};
+    ndv_qp_query(qp.qp, &current, &init);
+    require(port_of_path == current.port, EINVAL, "the path is for another port than the QP's");
+  } else if ((mask & NDV_QP_PORT) != 0) {
+    require(port_of_path == attr.port, EINVAL, "the path is for another port than the new one");
+  } else {
+    mask |= NDV_QP_PORT;
+    attr.port = port_of_path;
+  }
+}
+
 ib_uverbs_qp_dest reported_path(const ndv_qp_attr& attr) {
   ib_uverbs_qp_dest vector{};
   std::memcpy(vector.dgid, attr.path.dgid, sizeof(vector.dgid));
@@ -127,7 +142,7 @@ void create_qp(const Command& command) {
 
 void modify_qp(const Command& command) {
   const auto request = command.request<ib_uverbs_modify_qp>();
-  const u32 mask = request.attr_mask;
+  u32 mask = request.attr_mask;
   require((mask & ~kStandardAttributes) == 0, EOPNOTSUPP, "an attribute is unknown");
   const Qp& qp = command.objects().get<Qp>(request.qp_handle);
   require((mask & NDV_QP_QKEY) == 0 || (request.qkey & kControlledQkey) == 0 ||
@@ -136,6 +151,7 @@ void modify_qp(const Command& command) {
 
   ndv_qp_attr attr = requested_attributes(request);
   if ((mask & NDV_QP_PATH) != 0) {
+    match_ports(qp, request.dest.port_num, attr, mask);
     attr.path = resolve_path(command.context(), request.dest);
   }
   if ((mask & NDV_QP_ALT_PATH) != 0) {

@@ -34,6 +34,7 @@ ndv_add_test(verbs-tests NO_REGISTER LIBS verbs_suite verbs_game SOURCES
   extended.cpp
   lifetime.cpp
   path_mtus.cpp
+  paths.cpp
   property.cpp
   queries.cpp
   regions.cpp
@@ -48,6 +49,7 @@ set(suite $<TARGET_FILE:verbs-tests>)
 set(threads $<TARGET_FILE:verbs-thread-tests>)
 
 ndv_register_test(verbs-embedded COMMAND ${run} ${suite} "~[heavy]")
+ndv_register_test(verbs-two-ports COMMAND $<TARGET_FILE:ndv> run --ports 2 -- ${suite} "[ports]")
 ndv_register_test(verbs-threads COMMAND ${run} ${threads} LABELS threads)
 ndv_register_test(verbs-rings-only COMMAND env NDV_NO_PLACEMENT=1 ${run} ${suite} "~[heavy]"
   LABELS stock)
