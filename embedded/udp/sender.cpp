@@ -38,18 +38,21 @@ class Controls {
   size_t used_ = 0;
 };
 
+// A unicast packet gets the hop limit of its route from the kernel.
 Controls controls_for(const ndv_path& path, int ifindex) {
   const SocketAddress source(path.sgid, 0, ifindex);
-  const int hops = std::max<int>(path.hop_limit, 1);
+  const bool ipv4 = source.any.sa_family == AF_INET;
   Controls controls;
-  if (source.any.sa_family == AF_INET) {
+  if (ndv_gid_is_multicast(path.dgid)) {
+    controls.add(ipv4 ? SOL_IP : SOL_IPV6, ipv4 ? IP_TTL : IPV6_HOPLIMIT,
+                 std::max<int>(path.hop_limit, 1));
+  }
+  if (ipv4) {
     controls.add(SOL_IP, IP_PKTINFO, in_pktinfo{ifindex, source.v4.sin_addr, {}});
-    controls.add(SOL_IP, IP_TTL, hops);
     controls.add(SOL_IP, IP_TOS, int{path.traffic_class});
   } else {
     controls.add(SOL_IPV6, IPV6_PKTINFO,
                  in6_pktinfo{source.v6.sin6_addr, static_cast<unsigned>(ifindex)});
-    controls.add(SOL_IPV6, IPV6_HOPLIMIT, hops);
     controls.add(SOL_IPV6, IPV6_TCLASS, int{path.traffic_class});
     controls.add(SOL_IPV6, kIpv6FlowInfo, htobe32(path.flow_label & 0xfffff));
   }

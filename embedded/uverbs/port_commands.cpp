@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The port, its GIDs, and the address vectors that refer to them.
+#include <netinet/ip.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cstring>
 
 #include "embedded/host/support.hpp"
+#include "embedded/udp/route.hpp"
 #include "embedded/uverbs/handlers.hpp"
 #include "engine/roce/grh.h"
 #include "fabric/port_facts.hpp"
@@ -102,14 +104,19 @@ bool is_in_reach(const Device& device, const fabric::Gid& gid) {
 
 // Linux looks up the route to a unicast destination, and then waits for its neighbour to answer. A
 // port without addresses has only its own GID to reach the loopback addresses from.
-void follow_route(const Device& device, ndv_path& path) {
+void follow_route(const Device& device, int ifindex, ndv_path& path) {
   const fabric::Gid destination = host::gid_at(path.dgid);
   require(ndv_gid_is_ipv4(path.sgid) == ndv_gid_is_ipv4(path.dgid) ||
               device.gids()->addresses().empty(),
           EINVAL, "one GID of the path is IPv4 and the other IPv6");
   require(destination != fabric::Gid{}, ENETUNREACH, "the destination GID is zero");
-  require(is_in_reach(device, destination) || !device.shape().netdev.empty(), ETIMEDOUT,
+  if (is_in_reach(device, destination)) {
+    path.hop_limit = IPDEFTTL;
+    return;
+  }
+  require(!device.shape().netdev.empty(), ETIMEDOUT,
           "nobody in the fabric has the destination GID, and there is no netdev");
+  path.hop_limit = udp::hop_limit_of_route(path, ifindex);
 }
 
 ib_uverbs_qp_dest as_qp_dest(const ib_uverbs_ah_attr& attr) {
@@ -178,7 +185,8 @@ ndv_path resolve_path(const Context& context, const ib_uverbs_qp_dest& vector) {
   require(vector.is_global != 0 || infiniband, EINVAL, "a RoCE port needs a GRH");
   const u8 index = vector.is_global != 0 ? vector.sgid_index : 0;
   ndv_path path{};
-  std::memcpy(path.sgid, gid_entry(context, port, index).gid, sizeof(path.sgid));
+  const ib_uverbs_gid_entry source = gid_entry(context, port, index);
+  std::memcpy(path.sgid, source.gid, sizeof(path.sgid));
   std::memcpy(path.dgid, vector.dgid, sizeof(path.dgid));
   path.flow_label = vector.flow_label;
   path.sgid_index = index;
@@ -190,7 +198,7 @@ ndv_path resolve_path(const Context& context, const ib_uverbs_qp_dest& vector) {
   if (infiniband) {
     address_by_lid(vector, port, path);
   } else if (!ndv_gid_is_multicast(path.dgid)) {
-    follow_route(context.device(), path);
+    follow_route(context.device(), static_cast<int>(source.netdev_ifindex), path);
   }
   return path;
 }

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Two network namespaces with a veth pair between them."""
+"""Two network namespaces with a veth pair or a router between them."""
 
 import contextlib
 import os
@@ -52,6 +52,15 @@ def await_link_local_address(space: Namespace) -> None:
     raise subprocess.SubprocessError(f"{NETDEV} did not come up")
 
 
+def bring_up(space: Namespace, netdev: str = NETDEV, mtu: int = 1500) -> None:
+    space.run("sh", "-ec", f"""
+        echo 0 >/proc/sys/net/ipv6/conf/{netdev}/accept_dad
+        ip link set lo up
+        ip link set {netdev} mtu {mtu} up
+        ip address add {space.ipv4}/24 dev {netdev}
+        ip address add {space.ipv6}/64 dev {netdev} nodad""")
+
+
 @contextlib.contextmanager
 def joined_namespaces(mtu: int = 1500) -> Iterator[tuple[Namespace, Namespace]]:
     with holder() as first, holder() as second:
@@ -60,12 +69,30 @@ def joined_namespaces(mtu: int = 1500) -> Iterator[tuple[Namespace, Namespace]]:
         spaces[0].run("ip", "link", "add", NETDEV, "type", "veth", "peer", NETDEV,
                       "netns", str(second))
         for space in spaces:
-            space.run("sh", "-ec", f"""
-                echo 0 >/proc/sys/net/ipv6/conf/{NETDEV}/accept_dad
-                ip link set lo up
-                ip link set {NETDEV} mtu {mtu} up
-                ip address add {space.ipv4}/24 dev {NETDEV}
-                ip address add {space.ipv6}/64 dev {NETDEV} nodad""")
+            bring_up(space, mtu=mtu)
+        for space in spaces:
+            await_link_local_address(space)
+        yield spaces
+
+
+@contextlib.contextmanager
+def routed_namespaces() -> Iterator[tuple[Namespace, Namespace]]:
+    """Each is on a subnet of its own, and a third forwards between them."""
+    with holder() as first, holder() as second, holder() as router:
+        spaces = (Namespace(first, "198.51.100.1", "2001:db8:1::1"),
+                  Namespace(second, "203.0.113.1", "2001:db8:2::1"))
+        gateways = (Namespace(router, "198.51.100.254", "2001:db8:1::fe"),
+                    Namespace(router, "203.0.113.254", "2001:db8:2::fe"))
+        gateways[0].run("sh", "-ec", """
+            echo 1 >/proc/sys/net/ipv4/ip_forward
+            echo 1 >/proc/sys/net/ipv6/conf/all/forwarding""")
+        for space, gateway, leg in zip(spaces, gateways, ("leg0", "leg1")):
+            space.run("ip", "link", "add", NETDEV, "type", "veth", "peer", leg,
+                      "netns", str(router))
+            bring_up(gateway, leg)
+            bring_up(space)
+            for address in (gateway.ipv4, gateway.ipv6):
+                space.run("ip", "route", "add", "default", "via", address)
         for space in spaces:
             await_link_local_address(space)
         yield spaces

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The address vectors that a QP or an address handle takes, and those that it refuses.
+#include <netinet/ip.h>
+
 #include "tests/verbs/suite.hpp"
 
 namespace ndv::test {
@@ -52,6 +54,12 @@ TEST_CASE_METHOD(Addressing, "A path to a GID that nobody has is refused") {
   const ibv_gid nobody{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, 192, 0, 2, 254}};
   CHECK(rtr_refusal(route(ipv4, nobody)) == ETIMEDOUT);
   check_still_usable();
+}
+
+TEST_CASE_METHOD(Addressing, "A unicast path gets the hop limit of its route") {
+  self.attributes.ah_attr.grh.hop_limit = 1;
+  self.advance();
+  CHECK(self.query().ah_attr.grh.hop_limit == IPDEFTTL);
 }
 
 TEST_CASE_METHOD(Addressing, "A path from another port than the QP's is refused", "[ports]") {

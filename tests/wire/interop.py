@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.lib.namespaces import NETDEV, become_root, joined_namespaces
+from scripts.lib.namespaces import NETDEV, become_root, joined_namespaces, routed_namespaces
 from scripts.lib.nodes import Node, Partner
 from tests.wire import troubles
 from tests.wire.endpoints import Embedded, Endpoint, Rxe
@@ -84,6 +84,17 @@ class Scenes:
                 self.tally.run(f"embedded: {trouble.__name__}", trouble, one, other)
             self.tally.run("embedded: port_follows_netdev", troubles.port_follows_netdev, one,
                            NETDEV)
+        self.across_a_router()
+
+    def across_a_router(self):
+        """ibv_rc_pingpong and ibv_ud_pingpong ask for a hop limit of 1."""
+        with routed_namespaces() as spaces:
+            one, other = map(self.embedded_in, spaces)
+            for name, version in itertools.product(("ibv_rc_pingpong", "ibv_ud_pingpong"), (4, 6)):
+                self.tally.run(f"embedded, across a router, IPv{version}: {name}", on_the_wire,
+                               TRANSPORTS[name], one, other, version)
+            self.tally.run("embedded, across a router: path_without_route_is_refused",
+                           troubles.path_without_route_is_refused, one, other)
 
     def kernel(self):
         """Needs a guest with the module."""

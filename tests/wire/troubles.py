@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 
-from scripts.lib.pairs import free_port, is_listening
+from scripts.lib.pairs import PairError, free_port, is_listening
 from tests.wire.programs import ITERATIONS, TIMEOUT, TRANSPORTS, expect, perftest, rping
 
 ROCE = "match ip dport 4791 0xffff"
@@ -52,7 +52,7 @@ def losing(end, netdev, percent):
 
 def headers_follow_the_path(server, client, netdev, version):
     """perftest asks for 255 hops. Linux puts the route's limit in their place, for any device."""
-    traffic_class, hops = 0x28, 255 if client.kind == "embedded" else 64
+    traffic_class, hops = 0x28, 64
     match = {4: f"ip u32 match ip tos {traffic_class:#x} 0xff match u8 {hops:#x} 0xff at 8",
              6: f"ipv6 u32 match ip6 priority {traffic_class:#x} 0xff match u8 {hops:#x} 0xff at 7"}
     with sorting(client, netdev) as tc:
@@ -61,6 +61,17 @@ def headers_follow_the_path(server, client, netdev, version):
         perftest("ib_write_lat", f"--tclass={traffic_class}")(server, client, version)
         band, = json.loads(tc(f"-s -j qdisc show dev {netdev} parent 1:4"))
     expect(band["packets"] >= ITERATIONS, f"every write in {band}")
+
+
+def path_without_route_is_refused(server, client):
+    """A side that cannot reach RTR gives up, and takes the other with it."""
+    server.node.run(*server.namespace, "ip", "-6", "route", "delete", "default")
+    try:
+        TRANSPORTS["ibv_rc_pingpong"](server, client, 6)
+    except PairError as error:
+        expect("Failed to modify QP to RTR" in str(error), f"a refusal in:\n{error}")
+    else:
+        expect(False, "a refusal")
 
 
 def checked_data_survives_loss(server, client, netdev):
