@@ -13,6 +13,8 @@
 #define OPCODE_TRANSPORT_SHIFT 5
 #define OPCODE_OPERATION_MASK 0x1fU
 #define FIRST_DYNAMIC_PORT 0xc000U
+#define DYNAMIC_PORT_BITS 14
+#define FLOW_LABEL_BITS 20
 #define MIN_PATH_MTU 256U
 #define MAX_PATH_MTU 4096U
 
@@ -120,13 +122,22 @@ u32 ndv_roce_path_mtu(u32 netdev_mtu)
 	return mtu >= MIN_PATH_MTU ? mtu : 0;
 }
 
+/* For a path that has no label. Both ends of a connection arrive at the same one. */
+static u32 flow_label_of_qps(const struct ndv_frame_header *header)
+{
+	const u64 product = (u64)header->src_qpn * header->dest_qpn;
+	const u64 folded = product ^ product >> FLOW_LABEL_BITS;
+
+	return (u32)(folded ^ folded >> 2 * FLOW_LABEL_BITS);
+}
+
 u16 ndv_roce_source_port(const struct ndv_frame *frame)
 {
-	const u32 golden_ratio = 0x9e3779b1U;
-	const u32 flow = frame->path->flow_label ? frame->path->flow_label :
-						   frame->header.src_qpn + frame->header.dest_qpn;
+	const u32 given = frame->path->flow_label;
+	const u32 label =
+		(given ? given : flow_label_of_qps(&frame->header)) % (1U << FLOW_LABEL_BITS);
 
-	return (u16)(FIRST_DYNAMIC_PORT | flow * golden_ratio >> 18);
+	return (u16)(FIRST_DYNAMIC_PORT | (label ^ label >> DYNAMIC_PORT_BITS));
 }
 
 u32 ndv_roce_size(const struct ndv_frame *frame)

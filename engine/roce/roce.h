@@ -29,7 +29,7 @@ struct ndv_envelope {
 /* The largest path MTU whose packets fit a netdev's MTU over IPv4 and IPv6, in bytes; or 0. */
 u32 ndv_roce_path_mtu(u32 netdev_mtu);
 
-/* Constant for a connection, and spread over the dynamic range. */
+/* Follows from the flow label, or else from the QP numbers, as in Linux's rdma_get_udp_sport(). */
 u16 ndv_roce_source_port(const struct ndv_frame *frame);
 
 u32 ndv_roce_size(const struct ndv_frame *frame);

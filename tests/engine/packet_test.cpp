@@ -40,6 +40,23 @@ bool crc_matches(const Packet& packet) {
                           static_cast<u32>(packet.bytes.size()));
 }
 
+TEST_CASE("the source port follows the flow label, or else the QP numbers") {
+  const auto port_for = [](u32 label, u32 from, u32 to) {
+    ndv_path path{};
+    path.flow_label = label;
+    ndv_frame frame{};
+    frame.header.src_qpn = from;
+    frame.header.dest_qpn = to;
+    frame.path = &path;
+    return ndv_roce_source_port(&frame);
+  };
+  CHECK(port_for(0x00001, 5, 6) == 0xc001);
+  CHECK(port_for(0x12345, 5, 6) == 0xe341);
+  CHECK(port_for(0xfffff, 5, 6) == 0xffc0);
+  CHECK(port_for(0, 5, 6) == 0xc01e);
+  CHECK(port_for(0, 0xabcdef, 0x123456) == 0xc3c8);
+}
+
 TEST_CASE("a write with immediate data has the headers of the specification") {
   const Connection c;
   ndv_frame_header header = write_header(c, 3);
