@@ -140,7 +140,8 @@ int ndv_ib_device_register(struct ndv_ib_device *dev, const char *name);
 /* port.c */
 void ndv_ib_port_init(struct ndv_ib_device *dev, struct net_device *netdev);
 void ndv_ib_port_follow_netdev(struct ndv_ib_device *dev);
-bool ndv_ib_port_has_gid(struct ndv_ib_port *port, const u8 *gid);
+/* On the netdev @ifindex, or with 0 on any. */
+bool ndv_ib_port_has_gid(struct ndv_ib_port *port, const u8 *gid, int ifindex);
 
 /* sysfs.c */
 extern const struct attribute_group ndv_ib_attribute_group;

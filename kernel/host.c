@@ -141,8 +141,8 @@ static struct ndv_link *route(void *host, const struct ndv_path *path, u32 qpn)
 {
 	struct ndv_ib_device *dev = host;
 
-	return ndv_ib_port_has_gid(&dev->port, path->dgid) ? ndv_loopback_link(dev->engine) :
-							     &dev->wire.link;
+	return ndv_ib_port_has_gid(&dev->port, path->dgid, 0) ? ndv_loopback_link(dev->engine) :
+								&dev->wire.link;
 }
 
 static void raise_cq_event(struct ndv_ib_cq *cq, struct ib_event *event)

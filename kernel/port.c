@@ -124,24 +124,25 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 	return set_gid(attr, &zgid);
 }
 
-static bool scan_gids(const struct ndv_ib_port *port, const u8 *gid)
+static bool scan_gids(const struct ndv_ib_port *port, const u8 *gid, int ifindex)
 {
 	u32 end = READ_ONCE(port->gid_end);
 
 	for (u32 i = 0; i < end; i++)
-		if (!memcmp(port->gids[i].raw, gid, NDV_GID_SIZE))
+		if (!memcmp(port->gids[i].raw, gid, NDV_GID_SIZE) &&
+		    (!ifindex || READ_ONCE(port->ifindexes[i]) == ifindex))
 			return !rdma_is_zero_gid(&port->gids[i]);
 	return false;
 }
 
-bool ndv_ib_port_has_gid(struct ndv_ib_port *port, const u8 *gid)
+bool ndv_ib_port_has_gid(struct ndv_ib_port *port, const u8 *gid, int ifindex)
 {
 	unsigned int sequence;
 	bool found;
 
 	do {
 		sequence = read_seqbegin(&port->gid_lock);
-		found = scan_gids(port, gid);
+		found = scan_gids(port, gid, ifindex);
 	} while (read_seqretry(&port->gid_lock, sequence));
 	return found;
 }

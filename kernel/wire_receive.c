@@ -5,6 +5,7 @@
 #include <linux/inetdevice.h>
 #include <linux/rtnetlink.h>
 #include <net/addrconf.h>
+#include <net/ip.h>
 #include <net/netns/generic.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_addr.h>
@@ -40,11 +41,22 @@ static void read_ipv6_header(const struct ipv6hdr *ip, struct ndv_path *path)
 	path->flow_label = ntohl(ip6_flowlabel(ip));
 }
 
-/* The engine has given its own multicast to its own members already. */
+/* In a VRF, it is the netdev below the VRF's own. */
+static int ingress_of(const struct sk_buff *skb)
+{
+	if (skb->protocol == htons(ETH_P_IP))
+		return IPCB(skb)->iif;
+	return IP6CB(skb)->iif;
+}
+
+/*
+ * IP takes a packet for any of its addresses from any netdev, but a port has only its own. The
+ * engine has given its own multicast to its own members already.
+ */
 static bool is_for(struct ndv_ib_device *dev, const struct sk_buff *skb, const u8 *dgid)
 {
 	if (!ndv_gid_is_multicast(dgid))
-		return ndv_ib_port_has_gid(&dev->port, dgid);
+		return ndv_ib_port_has_gid(&dev->port, dgid, ingress_of(skb));
 	return skb->pkt_type != PACKET_LOOPBACK &&
 	       dev->port.netdev == (rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev);
 }

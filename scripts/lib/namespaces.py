@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Iterator
 
 NETDEV = "wire0"
+SIDE_NETDEV = "side0"
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,17 @@ def joined_namespaces(mtu: int = 1500) -> Iterator[tuple[Namespace, Namespace]]:
         for space in spaces:
             await_link_local_address(space)
         yield spaces
+
+
+def join_again(one: Namespace, other: Namespace) -> None:
+    """Adds a second veth pair, which has no IPv4 addresses and takes packets for any."""
+    one.run("ip", "link", "add", SIDE_NETDEV, "type", "veth", "peer", SIDE_NETDEV,
+            "netns", str(other.pid))
+    for space in (one, other):
+        space.run("sh", "-ec", f"""
+            echo 0 >/proc/sys/net/ipv4/conf/all/rp_filter
+            echo 0 >/proc/sys/net/ipv4/conf/{SIDE_NETDEV}/rp_filter
+            ip link set {SIDE_NETDEV} up""")
 
 
 @contextlib.contextmanager

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from scripts.lib.namespaces import NETDEV, become_root, joined_namespaces, routed_namespaces
+from scripts.lib.namespaces import (NETDEV, become_root, join_again, joined_namespaces,
+                                    routed_namespaces)
 from scripts.lib.nodes import Node, Partner
 from tests.wire import troubles
 from tests.wire.endpoints import Embedded, Endpoint, Rxe
@@ -113,6 +114,9 @@ class Scenes:
             for trouble in (troubles.garbage_is_counted, troubles.long_datagram_spares_qp1,
                             troubles.silence_exceeds_retries):
                 self.tally.run(f"kernel: {trouble.__name__}", trouble, one, other)
+            join_again(*spaces)
+            self.tally.run("kernel: other_netdevs_are_ignored", troubles.other_netdevs_are_ignored,
+                           one, other)
             self.tally.run("kernel: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
 
     def against_rxe(self, one, rxe):

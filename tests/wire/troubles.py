@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 
+from scripts.lib.namespaces import NETDEV, SIDE_NETDEV
 from scripts.lib.pairs import PairError, free_port, is_listening
 from tests.wire.programs import ITERATIONS, TIMEOUT, TRANSPORTS, expect, perftest, rping
 
@@ -131,6 +132,28 @@ def garbage_is_counted(server, client):
         eventually(lambda: (grown("malformed_packets"), grown("crc_errors")) == (3, 2), "counts")
     finally:
         server.node.finish(pid)
+
+
+def other_netdevs_are_ignored(server, client):
+    """A malformed packet comes by a second netdev, and then one with a wrong CRC by the port's."""
+    script = """if True:
+        import socket, sys
+        with socket.socket(type=socket.SOCK_DGRAM) as wire:
+            wire.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, sys.argv[2].encode())
+            wire.sendto(bytes(int(sys.argv[3])), (sys.argv[1], 4791))"""
+
+    def datagrams():
+        return server.node.run(*server.namespace, "grep", "^Udp:", "/proc/net/snmp")
+
+    before = server.counters()
+    for netdev, size in ((SIDE_NETDEV, 1), (NETDEV, 64)):
+        earlier = datagrams()
+        client.node.run(*client.namespace, sys.executable, "-c", script, server.addresses[4],
+                        netdev, str(size))
+        eventually(lambda: datagrams() != earlier, f"a datagram by {netdev}")
+    eventually(lambda: server.counters()["crc_errors"] > before["crc_errors"], "a count")
+    expect(server.counters()["malformed_packets"] == before["malformed_packets"],
+           f"nothing by {SIDE_NETDEV}")
 
 
 def long_datagram_spares_qp1(server, client):
