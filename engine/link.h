@@ -158,6 +158,7 @@ struct ndv_link {
 	bool lossy;	 /* a wire: anyone may send on it, so each frame's path is checked */
 	/* A QP asks for its route again at each use. The host may change this at any time. */
 	bool provisional;
+	u16 burst; /* most frames that one budget pays for; 0 if only their bytes count */
 	/* 0, unless the host uses the object for one peer after another, and counts them here. */
 	u32 generation;
 };

@@ -13,6 +13,8 @@
 
 /* What one connection may have under way: well within the queues of a netdev. */
 #define WINDOW_PACKETS 128
+/* What is built in one go with softirqs off. The QP's worker goes on from there. */
+#define BURST_PACKETS 32
 /* Of the packets that no window bounds, this much may wait for the netdevs of a namespace. */
 #define MAX_QUEUED SZ_1M
 
@@ -182,4 +184,5 @@ const struct ndv_link ndv_ib_wire_link = {
 	.max_read = NDV_READ_PART,
 	.window = WINDOW_PACKETS,
 	.lossy = true,
+	.burst = BURST_PACKETS,
 };

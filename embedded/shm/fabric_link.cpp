@@ -27,6 +27,7 @@ FabricLink::FabricLink(fabric::Membership& membership, const ExportTable& export
                .window = 0,
                .lossy = false,
                .provisional = true,
+               .burst = 0,
                .generation = 0},
       home_{progress, exports.layout()},
       peers_(membership, exports, home_) {}

@@ -25,6 +25,7 @@ PeerLink::PeerLink(LinkHome& home, u32 number)
                .window = 0,
                .lossy = false,
                .provisional = true,
+               .burst = 0,
                .generation = 0},
       attention_(&kNotYetKnown),
       home_(home),

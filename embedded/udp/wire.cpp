@@ -51,6 +51,7 @@ Wire::Wire(const std::string& netdev, ndv_device* device, fabric::Membership& me
                .window = kWindowPackets,
                .lossy = true,
                .provisional = false,
+               .burst = 0,
                .generation = 0},
       netdev_(find_netdev(netdev)),
       device_(device),

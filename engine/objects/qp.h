@@ -131,6 +131,14 @@ static inline u32 ndv_frame_cost(u32 length)
 	return ndv_max(length, 4096);
 }
 
+/* The same for a frame that leaves by @link, which may be NULL. */
+static inline u32 ndv_link_cost(const struct ndv_qp *qp, const struct ndv_link *link, u32 length)
+{
+	const u32 share = link && link->burst ? qp->device->budget / link->burst : 0;
+
+	return ndv_max(ndv_frame_cost(length), share);
+}
+
 static inline void ndv_qp_schedule(const struct ndv_qp *qp)
 {
 	qp->device->ops->schedule(qp->device->host, qp->owner, qp->qpn);

@@ -273,7 +273,7 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 			ndv_completer_acknowledge(qp, req->psn);
 	}
 	ndv_payload_release(qp->device, &frame->payload);
-	return req->link_full ? STALLED : ndv_frame_cost(frame->header.length);
+	return req->link_full ? STALLED : ndv_link_cost(qp, link, frame->header.length);
 }
 
 static ndv_hot u32 send_datagram(struct ndv_qp *qp)

@@ -172,7 +172,7 @@ void ndv_responses_send(struct ndv_qp *qp)
 		if (!sending.taken)
 			break;
 		consume(qp, &sending.frame.header);
-		spent += ndv_frame_cost(sending.frame.header.length);
+		spent += ndv_link_cost(qp, qp->link, sending.frame.header.length);
 	}
 	if (spent)
 		ndv_qp_flush_link(qp);

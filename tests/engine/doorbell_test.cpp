@@ -56,6 +56,31 @@ TEST_CASE_METHOD(Loopback, "a doorbell does a bounded number of entries") {
   CHECK(requester.drain().size() == Endpoint::kDepth - kBudget / kPageSize);
 }
 
+TEST_CASE("a doorbell sends one burst of packets, and the worker the rest") {
+  Connection c;
+  c.here.wire()->burst = 4;
+  c.requester.fill(0, 10 * Endpoint::kMtu, 1);
+  c.requester.post({NDV_WQE_WRITE, 10 * Endpoint::kMtu});
+  CHECK(c.here.counter(NDV_COUNT_SENT_PACKETS) == 4);
+  c.network.run();
+  CHECK(syndromes_of(c.requester) == Syndromes{0});
+  CHECK(same(c.requester.memory, c.responder.memory));
+}
+
+TEST_CASE("a read request is answered with two bursts at most, and by the worker from there") {
+  Connection c;
+  c.there.wire()->burst = 4;
+  c.responder.fill(0, 20 * Endpoint::kMtu, 1);
+  c.requester.post({NDV_WQE_READ, 20 * Endpoint::kMtu});
+  while (c.there.counter(NDV_COUNT_SENT_PACKETS) == 0) {
+    REQUIRE(c.network.step());
+  }
+  CHECK(c.there.counter(NDV_COUNT_SENT_PACKETS) <= 8);
+  c.network.run();
+  CHECK(syndromes_of(c.requester) == Syndromes{0});
+  CHECK(same(c.requester.memory, c.responder.memory));
+}
+
 TEST_CASE_METHOD(Loopback, "a device that falls asleep finds the bits set while it was awake") {
   const std::uint32_t bit = requester.doorbell_bit;
   CHECK(node.uar->state == NDV_UAR_ASLEEP);

@@ -104,7 +104,7 @@ Node::Node(Network& network, Family family, std::uint32_t budget) : network_(net
   } else {
     gid_ = {0x20, 0x01, 0x0d, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, number};
   }
-  wire_ = {{&link_ops, 0, 2 * kPageSize, kWindow, true, false, 0}, this};
+  wire_ = {{&link_ops, 0, 2 * kPageSize, kWindow, true, false, 0, 0}, this};
   network.nodes_.push_back(this);
 
   const ndv_device_config config{&host_ops(), this, kPageSize, budget, 1};
