@@ -86,6 +86,9 @@ bool CmFile::write(std::span<const std::byte> bytes) {
   }
   const std::lock_guard guard(*manager_);
   switch (command.number()) {
+    case RDMA_USER_CM_CMD_BIND:
+      // librdmacm starts by trying this, to learn whether there is AF_IB.
+      throw uverbs::QuietRefusal(ENOSYS, "the connection manager lacks that command");
     case RDMA_USER_CM_CMD_GET_EVENT:
       return get_event(command);
     case kWriteEventCommand:

@@ -41,6 +41,8 @@ long system_call(const char* name, Body body) noexcept {
   const host::Uncancellable uncancellable;
   try {
     return body();
+  } catch (const uverbs::QuietRefusal& refusal) {
+    return -refusal.error();
   } catch (const Refusal& refusal) {
     return refused(name, refusal.error(), refusal.what());
   } catch (const std::system_error& error) {

@@ -55,6 +55,10 @@ void invoke_write(const Command& command) {
   const auto* found = std::find_if(std::begin(kWriteCommands), std::end(kWriteCommands),
                                    [id](const WriteCommand& c) { return c.id == id; });
   require(found != std::end(kWriteCommands), EOPNOTSUPP, "the device lacks that command");
+  if (id == IB_USER_VERBS_CMD_QUERY_DEVICE &&
+      command.attributes().output(UVERBS_ATTR_CORE_OUT).empty()) {
+    throw QuietRefusal(ENOSPC, "there is no room for the response");
+  }
   found->handler(command);
 }
 

@@ -157,6 +157,11 @@ void query_gid_entry(const Command& command) {
   const fabric::PortId port =
       command.context().port(attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_PORT, UINT32_MAX));
   const u64 index = attributes.number(UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, UINT32_MAX);
+  // Programs find the GIDs by asking for every slot.
+  const auto table = command.context().device().gids();
+  if (index < table->slots() && !table->at(port, index)) {
+    throw QuietRefusal(ENODATA, "the GID slot is empty");
+  }
   attributes.write(UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY,
                    gid_entry(command.context(), port, index));
 }

@@ -19,6 +19,12 @@ class Refusal : public std::exception {
   const char* reason_;
 };
 
+// The answer to a question that libraries ask as a matter of course. NDV_DEBUG does not report it.
+class QuietRefusal : public Refusal {
+ public:
+  using Refusal::Refusal;
+};
+
 inline void require(bool condition, int error, const char* reason) {
   if (!condition) {
     throw Refusal(error, reason);

@@ -76,6 +76,8 @@ class Scenes:
         with joined_namespaces() as spaces:
             local = self.embedded_at({4: spaces[0].ipv4}, namespace=spaces[0].launcher)
             self.run_cm_programs(local, local, "one machine")
+            self.tally.run("embedded: debug_reports_only_faults",
+                           troubles.debug_reports_only_faults, local)
             one, other = map(self.embedded_in, spaces)
             self.run_pair(one, other)
             if not self.quick:

@@ -2,6 +2,7 @@
 """Loss, silence, garbage and stopped neighbours on the wire."""
 
 import contextlib
+import dataclasses
 import json
 import signal
 import sys
@@ -9,7 +10,8 @@ import time
 
 from scripts.lib.namespaces import NETDEV, SIDE_NETDEV
 from scripts.lib.pairs import PairError, free_port, is_listening
-from tests.wire.programs import ITERATIONS, TIMEOUT, TRANSPORTS, expect, perftest, rping
+from tests.wire.programs import (ITERATIONS, TIMEOUT, TRANSPORTS, expect, perftest, rping,
+                                 run_with_cm)
 
 ROCE = "match ip dport 4791 0xffff"
 # The opcode of a datagram, and the attribute of the management datagram in it.
@@ -112,6 +114,17 @@ def silence_exceeds_retries(server, client):
     expect(status not in (None, 0) and "Failed status 12" in output, f"RETRY_EXC_ERR in:\n{output}")
     # The upper bound is exact in tests/engine, on a virtual clock.
     expect(waited >= shortest, f"at least {shortest:.2f} s, not {waited:.2f}")
+
+
+def debug_reports_only_faults(end):
+    """The libraries probe for commands and for GIDs, and that is no fault of the program."""
+    end = dataclasses.replace(end, namespace=[*end.namespace, "env", "NDV_DEBUG=1"])
+    address = end.addresses[4]
+    pair = run_with_cm(end, end, ["rdma_server", "-s", address], ["rdma_client", "-s", address])
+    healthy = pair.server + pair.client + end.node.run(*end.launcher, "ibv_devinfo", "-v")
+    expect("ndverbs[" not in healthy, f"no report in:\n{healthy}")
+    faulty = end.node.run(*end.launcher, "sh", "-c", "! ibv_rc_pingpong -i 9")
+    expect("no such port" in faulty, f"a report in:\n{faulty}")
 
 
 def garbage_is_counted(server, client):
