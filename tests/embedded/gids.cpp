@@ -58,7 +58,7 @@ int create_ah_error(ibv_pd* pd, int sgid_index, bool global, int port) {
   attr.grh.sgid_index = sgid_index;
   attr.is_global = global ? 1 : 0;
   attr.port_num = port;
-  ibv_query_gid(pd->context, 1, 0, &attr.grh.dgid);
+  ibv_query_gid(pd->context, 1, sgid_index, &attr.grh.dgid);
   ibv_ah* ah = ibv_create_ah(pd, &attr);
   return ah != nullptr ? ibv_destroy_ah(ah) : errno;
 }
