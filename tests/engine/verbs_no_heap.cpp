@@ -138,14 +138,11 @@ TEST_CASE_METHOD(NoHeap, "The first message to a group needs no heap") {
   CHECK(b.try_detach(group) == 0);
 }
 
-TEST_CASE_METHOD(NoHeap, "A datagram to an address that nobody has needs no heap") {
+TEST_CASE_METHOD(NoHeap, "A datagram to a QP that nobody has needs no heap") {
   connect({.type = IBV_QPT_UD});
-  // The GID of the port of a device that this run does not have.
-  ibv_gid absent = device().gid(0);
-  ++absent.raw[14];
-  ibv_ah* ah = here.create_ah(route(0, absent));
+  const uint32_t absent = b.qpn ^ 0x800000;
   b.expect(100);
-  CHECK(a.perform(wr::send(here.random(100)).to(ah, b.qpn, default_qkey)) == done());
+  CHECK(a.perform(wr::send(here.random(100)).to(a.ah, absent, default_qkey)) == done());
   CHECK(b.receives_nothing());
 }
 

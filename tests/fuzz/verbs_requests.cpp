@@ -3,7 +3,10 @@
 
 #include <rdma/ib_user_verbs.h>
 
+#include <algorithm>
+
 #include "engine/engine.h"
+#include "fabric/shape.hpp"
 
 namespace ndv::fuzz {
 namespace {
@@ -60,8 +63,7 @@ VerbsRequest modify_qp_request(Input& input, std::uint32_t qpn) {
     core.attr_mask ^= 1U << input.below(22);
   }
   core.dest_qp_num = qpn;
-  core.dest.dgid[0] = 0xfe;
-  core.dest.dgid[1] = 0x80;
+  std::ranges::copy(fabric::PortId{}.gid(), core.dest.dgid);
   core.port_num = core.dest.port_num = core.dest.is_global = core.path_mtu = 1;
   return {buffer_of(core)};
 }
