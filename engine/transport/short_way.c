@@ -105,7 +105,7 @@ static enum ndv_short_step send_entry(struct ndv_qp *qp, struct ndv_wqe_ctrl_seg
 	struct ndv_frame_header header;
 	enum ndv_link_verdict verdict;
 	u32 length, flags, psn;
-	void *bytes;
+	void *bytes = NULL;
 
 	if (ndv_unlikely(!ndv_qp_keeps_link(qp, req->short_link)))
 		return SHORT_GIVES_UP;
@@ -246,7 +246,7 @@ static ndv_hot bool take_read_data(struct ndv_qp *qp, const struct ndv_frame_hea
 	const struct ndv_wqe_ctrl_seg *ctrl = ndv_send_entry(qp, req->completed);
 	const struct ndv_wqe_data_seg *seg = (const void *)(ctrl + 2);
 	const u32 length = header->length;
-	void *sink;
+	void *sink = NULL;
 
 	if (header->op != NDV_FRAME_READ_DATA || header->transport != NDV_QPT_RC ||
 	    header->mtu_shift != qp->mtu_shift)
@@ -340,7 +340,7 @@ static bool take_send(struct ndv_qp *qp, struct ndv_link *link, bool shared,
 		      const struct ndv_frame_header *header, const void *bytes)
 {
 	const struct ndv_wqe_data_seg *seg;
-	void *sink;
+	void *sink = NULL;
 
 	if (ndv_unlikely(!find_recv(qp, shared, &seg) || length_of(seg) < header->length ||
 			 !reach_segment(qp, NDV_KEY_FOR_RECV, seg, NDV_ACCESS_LOCAL_WRITE,
@@ -362,7 +362,7 @@ static ndv_hot bool take_write(struct ndv_qp *qp, const struct ndv_frame_header 
 {
 	const bool has_imm = header->flags & NDV_FRAME_IMM;
 	const struct ndv_wqe_data_seg *unused;
-	void *target;
+	void *target = NULL;
 
 	if (ndv_unlikely(header->total != header->length ||
 			 !reach_for_peer(qp, header, NDV_ACCESS_REMOTE_WRITE, &target) ||
@@ -378,7 +378,7 @@ static ndv_hot bool take_read(struct ndv_qp *qp, const struct ndv_frame_header *
 {
 	struct ndv_link *link = qp->responder.short_link;
 	struct ndv_frame_header data;
-	void *source;
+	void *source = NULL;
 
 	if (ndv_unlikely(!qp->attr.max_dest_rd_atomic || (header->flags & NDV_FRAME_IMM) ||
 			 !reach_for_peer(qp, header, NDV_ACCESS_REMOTE_READ, &source)))
