@@ -167,6 +167,8 @@ struct ndv_host_ops {
 	 * as long as the device.
 	 */
 	struct ndv_link *(*route)(void *host, const struct ndv_path *path, u32 qpn);
+	/* Optional, for ndv_queue_doorbell(). Waits for links that are being made, with no lock. */
+	void (*await_links)(void *host);
 	/* Optional. False while the host may yet take a region back, which a window would bar. */
 	bool (*is_registered)(void *mr_owner);
 	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */

@@ -170,6 +170,7 @@ ndv_host_ops DataPath::make_ops(const DataPathServices& services) {
       .set_timer = [](void* host, void*, u32 qpn,
                       u64 deadline) noexcept { of(host).progress_.set_timer(qpn, deadline); },
       .route = [](void* host, const ndv_path* path, u32 qpn) { return of(host).route(*path, qpn); },
+      .await_links = [](void* host) { of(host).link_.peers().await_orders(); },
       .is_registered = nullptr,
       .event = services.event,
       .completion_event = services.completion_event,

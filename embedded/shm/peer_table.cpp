@@ -2,7 +2,10 @@
 #include "embedded/shm/peer_table.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
+#include "embedded/host/keep_errno.hpp"
 #include "fabric/run_root.hpp"
 #include "fabric/socket.hpp"
 
@@ -68,6 +71,15 @@ bool PeerTable::find_all(fabric::Group group, Routes::Indices& numbers) {
     put_off();
   }
   return is_complete;
+}
+
+void PeerTable::await_orders() {
+  const host::KeepErrno keep_errno;
+  const host::Uncancellable uncancellable;
+  const u64 deadline = host::now() + host::kNanosecondsPerSecond;
+  while (routes_.orders().any() && host::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
 }
 
 void PeerTable::connect(u32 qpn) noexcept {

@@ -52,6 +52,8 @@ class PeerTable {
     return ndv_likely(link != nullptr) ? Finding{link} : find_route(qpn);
   }
   bool find_all(fabric::Group group, Routes::Indices& numbers);
+  // Gives the helper a while to make them.
+  void await_orders();
 
   // These make the links at once. One that cannot be made is tried again when it is needed.
   void connect(u32 qpn) noexcept;

@@ -42,7 +42,7 @@ static bool takes_frames(const struct ndv_qp *qp)
 static bool is_connected_to(struct ndv_qp *qp, const struct ndv_link *link,
 			    const struct ndv_frame *frame)
 {
-	if (ndv_qp_link(qp) != link)
+	if (!ndv_qp_link(qp) || qp->link != link)
 		return false;
 	if (!link->lossy)
 		return frame->header.src_qpn == qp->attr.dest_qpn;

@@ -25,18 +25,6 @@ u64 ndv_find_queue(struct ndv_device *device, u32 qpn)
 	return (uintptr_t)ndv_qp_slot(device, qpn);
 }
 
-ndv_hot void ndv_queue_doorbell(u64 queue)
-{
-	struct ndv_qp_slot *slot = (struct ndv_qp_slot *)(uintptr_t)queue;
-	struct ndv_qp *qp;
-
-	ndv_lock(&slot->lock);
-	qp = slot->qp;
-	if (ndv_likely(qp) && ndv_unlikely(!ndv_send_only_entry(qp)))
-		ndv_requester_run(qp);
-	ndv_unlock(&slot->lock);
-}
-
 void ndv_doorbell_deferred(struct ndv_qp *qp)
 {
 	ndv_qp_schedule(qp);
@@ -74,5 +62,38 @@ void ndv_qp_work(struct ndv_device *device, u32 qpn)
 	ndv_lock(&slot->lock);
 	if (slot->qp && slot->qp->state != NDV_QPS_RESET)
 		take_turn(slot->qp);
+	ndv_unlock(&slot->lock);
+}
+
+/* A program may exit right after a post, so the post does not leave a first frame to the worker. */
+static ndv_apart void outwait_busy_links(struct ndv_qp_slot *slot)
+{
+	struct ndv_device *device = slot->qp->device;
+	u32 next;
+
+	do {
+		next = slot->qp->requester.next;
+		ndv_unlock(&slot->lock);
+		device->ops->await_links(device->host);
+		ndv_lock(&slot->lock);
+		if (!slot->qp || slot->qp->state == NDV_QPS_RESET)
+			return;
+		take_turn(slot->qp);
+	} while (slot->qp && slot->qp->paused && slot->qp->requester.next != next);
+}
+
+ndv_hot void ndv_queue_doorbell(u64 queue)
+{
+	struct ndv_qp_slot *slot = (struct ndv_qp_slot *)(uintptr_t)queue;
+	struct ndv_qp *qp;
+
+	ndv_lock(&slot->lock);
+	qp = slot->qp;
+	if (ndv_likely(qp) && ndv_unlikely(!ndv_send_only_entry(qp))) {
+		ndv_requester_run(qp);
+		qp = slot->qp;
+		if (ndv_unlikely(qp && qp->paused) && qp->device->ops->await_links)
+			outwait_busy_links(slot);
+	}
 	ndv_unlock(&slot->lock);
 }

@@ -203,6 +203,21 @@ TEST_CASE_METHOD(Apart, "all that a peer received is acknowledged, though it die
   CHECK(Flood::is_sent_by(a));
 }
 
+TEST_CASE_METHOD(Apart, "a first datagram arrives, though its sender exits right after the post") {
+  connect({.type = IBV_QPT_UD});
+  const Buffer message = there.random(8);
+  const Buffer arrived = a.expect(8);
+  const auto post_and_exit = [send = wr::send(message).to(b.ah, a.qpn, default_qkey),
+                              qp = b.qp]() -> bool {
+    Request copy = send;
+    ibv_send_wr* bad = nullptr;
+    _exit(ibv_post_send(qp, copy.prepared(), &bad));
+  };
+  CHECK_THROWS_WITH(peer.run(post_and_exit), "the peer process died or hung");
+  CHECK(a.received() == done());
+  CHECK(!arrived.is_blank());
+}
+
 TEST_CASE_METHOD(Apart, "a killed peer is an error and not a hang") {
   connect(impatient());
   if (GENERATE(false, true)) {
