@@ -113,13 +113,10 @@ ndv_hot unsigned PeerLink::take_frames() {
     return 0;
   }
   unsigned work = 0;
-  for (Slot slot; work < kWorkPerTurn && reader_.take(slot);) {
+  for (Slot slot; work < kWorkPerTurn && reader_.take(slot, work != 0); ++work) {
     // A look at the ring may have overtaken the count that a frame carries.
-    if (slot.consumed != writer_.retired()) {
+    if (ndv_unlikely(slot.consumed != writer_.retired())) {
       retire_by_frame(slot.consumed);
-    }
-    if (work++ != 0) {
-      reader_.fetch_next();
     }
     if (ndv_unlikely(!RingReader::is_plain(slot))) {
       work += receive_with_bulk(slot);

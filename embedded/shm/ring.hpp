@@ -220,8 +220,9 @@ class RingReader : public RingEnd {
   bool has_response_from(u32 qpn) const;
   Waiting waiting() const { return peek(layout()->waiting); }
 
-  // Makes a private copy of the next slot, if a frame is there.
-  bool take(Slot& copy) const;
+  // Makes a private copy of the next slot, if a frame is there. In a stream, the one after it is
+  // likely to be there too, and is fetched.
+  bool take(Slot& copy, bool is_stream = false) const;
   // Once for each frame taken: where its payload is, in that copy or in the bulk area. Null if the
   // ring is corrupt.
   const u8* payload_of(const Slot& copy);
@@ -233,8 +234,6 @@ class RingReader : public RingEnd {
   static const u8* inline_payload(const Slot& copy) {
     return reinterpret_cast<const u8*>(&copy.header) + inline_offset(copy.header.op);
   }
-  // For a stream, in which the frame after the one that was taken is likely to be there too.
-  void fetch_next() const { __builtin_prefetch(&slot_at(consumed().frames() + 1U)); }
   // Of the last datagram that was taken.
   const ndv_path& path() const { return path_; }
   // Both give the room of the frame that was taken back to the writer.
@@ -331,13 +330,16 @@ ndv_hot void RingWriter::retire_each(u16 first, u16 end, bool has_refusals, Hand
   }
 }
 
-inline bool RingReader::take(Slot& copy) const {
+inline bool RingReader::take(Slot& copy, bool is_stream) const {
   const u16 count = consumed().frames();
   const Slot& shared = slot_at(count);
   if (ndv_load_acquire(&shared.stamp) != static_cast<u16>(count + 1)) {
     return false;
   }
   copy = shared;
+  if (is_stream) {
+    __builtin_prefetch(&shared + 1);
+  }
   // Keeps the compiler from reading the ring again in place of the copy.
   ndv_compiler_barrier();
   return true;

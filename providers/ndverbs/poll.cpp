@@ -33,13 +33,17 @@ void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
   }
 }
 
-[[gnu::noinline, gnu::cold]] void rest(Cq& cq) {
+// The peer may finish and disconnect meanwhile. A program that is told of an empty CQ and then of
+// the disconnection destroys the QP, and with it the completions that it has not seen.
+template <class Take>
+[[gnu::noinline, gnu::cold]] int rest_and_take(Cq& cq, Take take) {
   const Doorbell& doorbell = cq.owner->doorbell;
   doorbell.waiting();
   cq.patience.yield();
   if (!doorbell.device_removed()) {
     doorbell.progress();
   }
+  return take(cq);
 }
 
 // `take` locks the CQ, and returns how many completions it has found. The device gets its turn only
@@ -47,7 +51,7 @@ void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
 template <class Take>
 int poll(Cq& cq, Take take) {
   if (!load_relaxed(cq.was_drained)) {
-    if (const int count = take()) {
+    if (const int count = take(cq)) {
       return count;
     }
   }
@@ -55,16 +59,13 @@ int poll(Cq& cq, Take take) {
     flush_after_removal(cq);
   } else if (doorbell.progress()) {
     cq.patience.renew();
-    return take();
+    return take(cq);
   }
-  const int count = take();
+  const int count = take(cq);
   if (count != 0) {
     cq.patience.renew();
   } else if (cq.patience.runs_out()) [[unlikely]] {
-    // The peer may finish and disconnect meanwhile. A program that is told of an empty CQ and then
-    // of the disconnection destroys the QP, and with it the completions that it has not seen.
-    rest(cq);
-    return take();
+    return rest_and_take(cq, take);
   }
   return count;
 }
@@ -115,7 +116,7 @@ int start_poll(ibv_cq_ex* polled, ibv_poll_cq_attr* attr) {
     return EINVAL;
   }
   Cq& cq = Cq::from(polled);
-  return poll(cq, [&] { return lock_first<Timed>(cq) ? 1 : 0; }) != 0 ? 0 : ENOENT;
+  return poll(cq, [](Cq& at) { return lock_first<Timed>(at) ? 1 : 0; }) != 0 ? 0 : ENOENT;
 }
 
 uint64_t nanoseconds_of(clockid_t clock) {
@@ -133,7 +134,7 @@ uint64_t read_wallclock(ibv_cq_ex* cq) {
 
 [[gnu::flatten]] int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions) {
   Cq& queue = Cq::from(cq);
-  return poll(queue, [&] { return drain(queue, wanted, completions); });
+  return poll(queue, [=](Cq& polled) { return drain(polled, wanted, completions); });
 }
 
 void set_poll_functions(ibv_cq_ex& cq, bool timed) {

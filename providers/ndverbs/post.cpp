@@ -210,17 +210,14 @@ template <auto kLock, auto kPost, class Request>
     return wait_and_post<&Qp::receive_lock, post_receives>(pair, request, refused);
   }
   if (!is_one_of_one_element(request) || pair.shared_receives ||
-      pair.check_state(IBV_QPS_INIT) != 0) [[unlikely]] {
+      pair.check_state(IBV_QPS_INIT) != 0 || request->sg_list->length == 0 ||
+      pair.receive.is_full()) [[unlikely]] {
     return post_receives(pair, request, refused);
   }
-  const ibv_sge element = *request->sg_list;
-  const bool has_more_segments = pair.receive.entry_size() > sizeof(ndv_wqe_data_seg);
   auto* list = reinterpret_cast<ndv_wqe_data_seg*>(pair.receive.next_entry());
-  if (element.length == 0 || !pair.receive.try_push(request->wr_id)) [[unlikely]] {
-    return post_receives(pair, request, refused);
-  }
-  list[0] = data_segment(element, element.length);
-  if (has_more_segments) {
+  pair.receive.push(request->wr_id);
+  list[0] = data_segment(*request->sg_list, request->sg_list->length);
+  if (pair.receive.entry_size() > sizeof(ndv_wqe_data_seg)) {
     list[1] = end_of_list();
   }
   return finish_receives(pair, 0);

@@ -37,17 +37,6 @@ class WorkQueue {
 
   void push(uint64_t id) { ids_[head_++ & mask_] = id; }
 
-  bool try_push(uint64_t id) {
-    const uint32_t head = head_;
-    const uint32_t mask = mask_;
-    if (head - load_acquire(tail_) > mask) [[unlikely]] {
-      return false;
-    }
-    ids_[head & mask] = id;
-    head_ = head + 1;
-    return true;
-  }
-
   // Takes back the entries from `head` on, which the device has not been told of.
   void rewind(uint32_t head) { head_ = head; }
 
