@@ -117,14 +117,29 @@ static void count_as_user(struct ndv_qp *qp, int change)
 	ndv_atomic_add(&qp->pd->users, change);
 }
 
+/* Resizing an SRQ does not change it. */
+static u32 longest_receive(struct ndv_srq *srq, const struct ndv_qp_geometry *geometry)
+{
+	u32 segs;
+
+	if (!srq)
+		return geometry->caps.max_recv_sge;
+	ndv_lock(&srq->lock);
+	segs = srq->geometry.max_sge;
+	ndv_unlock(&srq->lock);
+	return segs;
+}
+
 static struct ndv_qp *alloc_qp(struct ndv_pd *pd, const struct ndv_qp_init *init,
 			       const struct ndv_qp_geometry *geometry)
 {
 	/* Only a request that waits for a response stays in flight while the next one starts. */
 	const u32 flights =
 		init->type == NDV_QPT_RC ? ndv_min(geometry->send.entries, NDV_MAX_FLIGHTS) : 1;
-	struct ndv_qp *qp = ndv_object_alloc(pd->context, NDV_RESOURCE_QP,
-					     sizeof(*qp) + flights * sizeof(qp->flights[0]), true);
+	const u32 segs = longest_receive(init->srq, geometry);
+	const size_t size = sizeof(struct ndv_qp) + flights * sizeof(struct ndv_flight) +
+			    segs * sizeof(struct ndv_wqe_data_seg);
+	struct ndv_qp *qp = ndv_object_alloc(pd->context, NDV_RESOURCE_QP, size, true);
 
 	if (!qp)
 		return NULL;

@@ -51,7 +51,7 @@ struct ndv_qp {
 	struct ndv_qp_history history;
 	struct ndv_requester requester;
 	struct ndv_responder responder;
-	struct ndv_flight flights[];
+	struct ndv_flight flights[]; /* and behind them, the segments of the responder's receive */
 };
 
 static inline struct ndv_flight *ndv_flight_of(struct ndv_qp *qp, u32 count)

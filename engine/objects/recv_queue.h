@@ -10,7 +10,7 @@
 struct ndv_recv {
 	u16 index; /* what its completion reports */
 	u32 count;
-	struct ndv_wqe_data_seg segs[NDV_MAX_SGE];
+	struct ndv_wqe_data_seg *segs; /* with room for the longest list that the queue takes */
 };
 
 enum ndv_take_result {
