@@ -96,6 +96,8 @@ std::optional<long> NetlinkFile::take_answer(msghdr& message, int flags) {
   const host::Uncancellable uncancellable;
   const std::lock_guard lock(mutex_);
   if (answers_.empty()) {
+    // A write that was not intercepted would keep it readable.
+    readiness_.clear();
     return std::nullopt;
   }
   const std::size_t length = answers_.front().size();

@@ -21,14 +21,7 @@ const ndv_link_ops FabricLink::kOps = {
 
 FabricLink::FabricLink(fabric::Membership& membership, const ExportTable& exports,
                        host::Progress& progress)
-    : ndv_link{.ops = &kOps,
-               .max_payload = max_payload_for(kSmallBulk),
-               .max_read = kMaxRead,
-               .window = 0,
-               .lossy = false,
-               .provisional = true,
-               .burst = 0,
-               .generation = 0},
+    : ndv_link(provisional_link(kOps)),
       home_{progress, exports.layout()},
       peers_(membership, exports, home_) {}
 

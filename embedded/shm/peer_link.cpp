@@ -19,17 +19,7 @@ constexpr u64 kStallNanoseconds = 30'000;
 }  // namespace
 
 PeerLink::PeerLink(LinkHome& home, u32 number)
-    : ndv_link{.ops = &kOps,
-               .max_payload = max_payload_for(kSmallBulk),
-               .max_read = kMaxRead,
-               .window = 0,
-               .lossy = false,
-               .provisional = true,
-               .burst = 0,
-               .generation = 0},
-      attention_(&kNotYetKnown),
-      home_(home),
-      number_(number) {}
+    : ndv_link(provisional_link(kOps)), attention_(&kNotYetKnown), home_(home), number_(number) {}
 
 void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size) {
   const std::lock_guard guard(lock_);

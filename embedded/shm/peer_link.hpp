@@ -18,7 +18,15 @@
 
 namespace ndv::shm {
 
-inline constexpr u32 kMaxRead = 1024 * 1024;
+// What holds for any peer, before it is known which.
+inline ndv_link provisional_link(const ndv_link_ops& ops) {
+  ndv_link link{};
+  link.ops = &ops;
+  link.max_payload = max_payload_for(kSmallBulk);
+  link.max_read = 1024 * 1024;
+  link.provisional = true;
+  return link;
+}
 
 // What all the links of a process share.
 struct LinkHome {

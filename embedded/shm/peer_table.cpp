@@ -87,6 +87,8 @@ void PeerTable::connect(u32 qpn) noexcept {
     attempt([&] {
       if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
         line_to(*owner);
+        // While the peer is there to be found: its frames may be read after it has gone.
+        routes_.find_existing(qpn);
       }
     });
   }
@@ -103,13 +105,17 @@ void PeerTable::fill_orders() {
   Routes::Indices orders = routes_.orders();
   for (u32 index = 0; orders.any(); orders.reset(index++)) {
     if (orders[index]) {
-      bool is_filled = false;
+      std::optional<u64> unobtainable;
       try {
-        is_filled = line_to(membership_.member_at(index)).is_up();
+        const fabric::Member member = membership_.member_at(index);
+        unobtainable = member.id;
+        if (line_to(member).is_up()) {
+          unobtainable.reset();
+        }
       } catch (const std::exception& error) {
         debug(error.what());
       }
-      routes_.settle_order(index, is_filled);
+      routes_.settle_order(index, unobtainable);
     }
   }
 }
@@ -309,6 +315,14 @@ void PeerTable::answer(const Greeting& greeting, PeerLink::Incoming& incoming) {
   }
   Line& line = known != nullptr ? *known : open_line(greeting.from, true);
   try {
+    // The program may answer the first frame and exit at once. A failure is met again below.
+    if (known == nullptr && greeting.is_reply == 0) {
+      greet(line);
+    }
+  } catch (const std::system_error& error) {
+    debug(error.what());
+  }
+  try {
     line.peer->attach(incoming, bulk_size_between(membership_.self(), greeting.from), may_access_);
   } catch (const std::system_error&) {
     close_line(line);
@@ -317,7 +331,7 @@ void PeerTable::answer(const Greeting& greeting, PeerLink::Incoming& incoming) {
   if (known == nullptr && greeting.is_reply != 0) {
     // Its link is gone. Were replies answered, two sides could replace each other's for ever.
     close_line(line);
-  } else if (known == nullptr) {
+  } else if (known == nullptr && line.state == Line::State::kDialling) {
     dial(line);
   }
 }

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/shm/routes.hpp"
 
 #include <algorithm>
@@ -75,7 +74,8 @@ Routes::Finding Routes::find_or_order(const fabric::Member& member) {
   if (PeerLink* link = link_to(member)) {
     return {link};
   }
-  if (member.index >= fabric::kMaxMembers || unobtainable_[member.index]) {
+  if (member.index >= fabric::kMaxMembers ||
+      (unobtainable_[member.index] && unobtainable_ids_[member.index] == member.id)) {
     return {};
   }
   ordered_.set(member.index);
@@ -112,10 +112,11 @@ Routes::Indices Routes::orders() {
   return ordered_;
 }
 
-void Routes::settle_order(u32 index, bool is_filled) {
+void Routes::settle_order(u32 index, std::optional<u64> unobtainable) {
   const std::lock_guard guard(mutex_);
   ordered_.reset(index);
-  unobtainable_[index] = !is_filled;
+  unobtainable_[index] = unobtainable.has_value();
+  unobtainable_ids_[index] = unobtainable.value_or(0);
 }
 
 }  // namespace ndv::shm

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Finds the link for a QP number, or orders one.
 //
 // The engine asks with its locks held. So nothing here allocates, or waits for a thread that does:
@@ -42,7 +41,8 @@ class Routes {
   // By member index.
   void order(const Indices& indices);
   Indices orders();
-  void settle_order(u32 index, bool is_filled);
+  // With the id of the member, if no link to it could be made.
+  void settle_order(u32 index, std::optional<u64> unobtainable);
 
  private:
   struct Open {
@@ -63,6 +63,7 @@ class Routes {
   std::array<Open, fabric::kMaxMembers> open_{};  // by the link's number
   Indices ordered_;
   Indices unobtainable_;
+  std::array<u64, fabric::kMaxMembers> unobtainable_ids_{};  // an index passes to other members
 };
 
 }  // namespace ndv::shm

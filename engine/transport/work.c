@@ -48,6 +48,9 @@ static void take_turn(struct ndv_qp *qp)
 {
 	if (qp->paused)
 		end_pause(qp);
+	/* Their link may have passed to another peer since. */
+	if (qp->responder.responses.count)
+		ndv_qp_link(qp);
 	ndv_responses_send(qp);
 	ndv_completer_check_timer(qp);
 	ndv_requester_run(qp);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // The provider and the embedded host when memory runs out: each malloc and mmap is failed in turn.
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
+#include <unistd.h>
 
 #include "tests/engine/heap.hpp"
 #include "tests/support/catch.hpp"
@@ -34,8 +36,10 @@ int sweep(Create create, Destroy destroy, bool check_each) {
       REQUIRE(error == 0);
       return failures;
     }
-    // When libibverbs cannot put the device's path together, it says that there is none.
-    const bool lacks_path = std::is_same_v<decltype(object), ibv_context*> && error == ENOENT;
+    // When the libraries cannot open a device file, they try /dev/char and report that error.
+    constexpr bool kOpensFile = std::is_same_v<decltype(object), ibv_context*> ||
+                                std::is_same_v<decltype(object), rdma_event_channel*>;
+    const bool lacks_path = kOpensFile && error == ENOENT;
     CAPTURE(error);
     REQUIRE((object != nullptr || error == ENOMEM || lacks_path));
     failures += object == nullptr ? 1 : 0;
@@ -152,6 +156,12 @@ TEST_CASE("an rdma_cm id that cannot be made or bound leaves nothing behind") {
     rdma_destroy_event_channel(other);
     return 0;
   });
+  int fd = -1;
+  const auto open_file = [&] {
+    fd = open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC);
+    return fd >= 0 ? &fd : nullptr;
+  };
+  exhaust("the channel's file", open_file, [](const int* opened) { return close(*opened); });
   const auto create_id = [&] {
     rdma_cm_id* id = nullptr;
     return rdma_create_id(channel, &id, nullptr, RDMA_PS_TCP) == 0 ? id : nullptr;

@@ -218,6 +218,24 @@ TEST_CASE_METHOD(Apart, "a first datagram arrives, though its sender exits right
   CHECK(!arrived.is_blank());
 }
 
+TEST_CASE("a UC message arrives, though its sender has gone before it is read") {
+  Peer sender;
+  Peer receiver;
+  Host here(&sender);
+  Host there(&receiver);
+  Endpoint from(here, {.type = IBV_QPT_UC});
+  Endpoint to(there, {.type = IBV_QPT_UC});
+  join(from, to);
+  to.expect(8);
+  settle();
+  {
+    const Stopped stopped(receiver);
+    REQUIRE(from.perform(wr::send(here.random(8))) == done());
+    sender.kill();
+  }
+  CHECK(to.received() == done());
+}
+
 TEST_CASE_METHOD(Apart, "a killed peer is an error and not a hang") {
   connect(impatient());
   if (GENERATE(false, true)) {
