@@ -46,17 +46,6 @@ PeerTable::PeerTable(fabric::Membership& membership, const ExportTable& exports,
   sleeper_.watch(membership_.listener(), EPOLLIN | EPOLLET);
 }
 
-template <typename Action>
-void PeerTable::attempt(Action action) noexcept {
-  const host::Uncancellable uncancellable;
-  const std::lock_guard guard(mutex_);
-  try {
-    action();
-  } catch (const std::exception& error) {
-    debug(error.what());
-  }
-}
-
 ndv_cold PeerTable::Finding PeerTable::find_route(u32 qpn) {
   const Finding finding = routes_.find(qpn);
   if (finding.is_coming) {
@@ -84,7 +73,7 @@ void PeerTable::await_orders() {
 
 void PeerTable::connect(u32 qpn) noexcept {
   if (routes_.known(qpn) == nullptr) {
-    attempt([&] {
+    attempt(mutex_, [&] {
       if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
         line_to(*owner);
         // While the peer is there to be found: its frames may be read after it has gone.
@@ -95,7 +84,7 @@ void PeerTable::connect(u32 qpn) noexcept {
 }
 
 void PeerTable::connect_all(fabric::Group group) noexcept {
-  attempt([&] {
+  attempt(mutex_, [&] {
     routes_.order(membership_.indices_in(group));
     fill_orders();
   });

@@ -84,8 +84,6 @@ class PeerTable {
     bool is_up() const { return state == State::kDialling || state == State::kOpen; }
   };
 
-  template <typename Action>
-  void attempt(Action action) noexcept;
   Finding find_route(u32 qpn);
   Line& line_to(const fabric::Member& member);
   void fill_orders();

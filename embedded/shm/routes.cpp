@@ -5,20 +5,9 @@
 
 namespace ndv::shm {
 
-template <typename Action>
-void Routes::attempt(Action action) noexcept {
-  const host::Uncancellable uncancellable;
-  try {
-    const std::lock_guard guard(mutex_);
-    action();
-  } catch (const std::exception& error) {
-    host::debug(error.what());
-  }
-}
-
 PeerLink* Routes::find_existing(u32 qpn) noexcept {
   if (known(qpn) == nullptr) {
-    attempt([&] {
+    attempt(mutex_, [&] {
       const auto owner = membership_.other_owner(host::block_of(qpn));
       if (PeerLink* link = owner ? link_to(*owner) : nullptr) {
         by_block_[host::block_of(qpn)] = link;
@@ -30,7 +19,7 @@ PeerLink* Routes::find_existing(u32 qpn) noexcept {
 
 Routes::Finding Routes::find(u32 qpn) noexcept {
   Finding finding;
-  attempt([&] {
+  attempt(mutex_, [&] {
     if (const auto owner = membership_.other_owner(host::block_of(qpn))) {
       finding = find_or_order(*owner);
       by_block_[host::block_of(qpn)] = finding.link;
@@ -43,7 +32,7 @@ Routes::Finding Routes::find(u32 qpn) noexcept {
 
 bool Routes::find_all(fabric::Group group, Indices& numbers) noexcept {
   bool is_complete = true;
-  attempt([&] {
+  attempt(mutex_, [&] {
     const Indices indices = membership_.indices_in(group);
     for (u32 index = 0, left = indices.count(); left != 0; left -= indices[index++] ? 1 : 0) {
       const Finding finding =

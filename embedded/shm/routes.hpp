@@ -12,6 +12,19 @@
 
 namespace ndv::shm {
 
+// Runs `action` under `mutex`. A failure is only logged, since the link is sought again when
+// needed.
+template <typename Action>
+void attempt(std::mutex& mutex, Action action) noexcept {
+  const host::Uncancellable uncancellable;
+  try {
+    const std::lock_guard guard(mutex);
+    action();
+  } catch (const std::exception& error) {
+    host::debug(error.what());
+  }
+}
+
 class Routes {
  public:
   using Indices = std::bitset<fabric::kMaxMembers>;
@@ -50,8 +63,6 @@ class Routes {
     u64 member;
   };
 
-  template <typename Action>
-  void attempt(Action action) noexcept;
   PeerLink* link_to(const fabric::Member& member) const;
   Finding find_or_order(const fabric::Member& member);
 
