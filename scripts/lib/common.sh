@@ -4,7 +4,7 @@
 
 source_dir=$(realpath -- "$(dirname -- "${BASH_SOURCE[0]}")/../..")
 build_dir=$(realpath -m -- "${NDV_BUILD_DIR:-$source_dir/build}")
-cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/ndverbs
+cache_dir=${XDG_CACHE_HOME:-~/.cache}/ndverbs
 
 # modprobe and rdma live in sbin, which an ordinary user's PATH leaves out.
 PATH=$PATH:/usr/sbin:/sbin

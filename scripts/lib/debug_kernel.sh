@@ -6,10 +6,12 @@
 debug_config=$source_dir/scripts/lib/debug_kernel.config
 
 download_kernel_source() {
+    local package
+    package=linux-source-$(offered_versions | sed -n 1p)
     rm -rf -- ./*.deb unpacked
-    apt_download linux-source-6.1 || return
+    apt_download "$package" || return
     mkdir unpacked
-    dpkg-deb --fsys-tarfile ./*.deb | tar -xO ./usr/src/linux-source-6.1.tar.xz |
+    dpkg-deb --fsys-tarfile ./*.deb | tar -xO "./usr/src/$package.tar.xz" |
         tar -xJ -C unpacked --strip-components=1 && mv unpacked headers
 }
 
@@ -44,7 +46,7 @@ build_debug_kernel() {
     mkdir -p -- "$work"
     cd "$work" || exit
     [[ -d headers ]] || with_fresh_lists download_kernel_source ||
-        die "apt cannot download linux-source-6.1"
+        die "apt cannot download the source of its oldest kernel"
     configure_debug_kernel
     make -s -j "$(nproc)" -C headers bzImage modules >&2 || die "the debug kernel does not build"
     finish_debug_kernel

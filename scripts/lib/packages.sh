@@ -68,6 +68,15 @@ use_daemon() {
     PATH=$PATH:$cache_dir/$1/usr/bin
 }
 
+# conda_environment NAME PACKAGE...: puts conda-forge's packages in $cache_dir/NAME, once.
+conda_environment() {
+    [[ ! -e $cache_dir/$1/complete ]] || return 0
+    command -v micromamba >/dev/null || die "please put micromamba in PATH, for: ${*:2}"
+    micromamba create --quiet --yes --prefix "$cache_dir/$1" --override-channels \
+        --channel conda-forge "${@:2}" >&2 || die "could not install: ${*:2}"
+    touch -- "$cache_dir/$1/complete"
+}
+
 # install_named PACKAGE...
 install_named() {
     can_install || die "please install these packages (Debian's names): $*"

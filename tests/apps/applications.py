@@ -31,6 +31,8 @@ NETWORK = f"""
 """
 # GID 1 holds the IPv4 address, with which UCX checks the destination of each datagram.
 UCX = ["env", "UCX_NET_DEVICES=ndv0:1", "UCX_IB_GID_INDEX=1"]
+UCX_TRANSPORTS = "UCX_TLS=rc_verbs,ud_verbs,self"
+MPI_RANK = Path(__file__).with_name("mpi_rank.py")
 
 
 class Host:
@@ -77,13 +79,13 @@ def ucx_perftest(host, transport, test, size, layout=None):
     return ITERATIONS * size
 
 
-def open_mpi(host):
+def open_mpi(host, python=sys.executable):
     parameters = {"pml": "ucx", "osc": "ucx", "btl": "self", "opal_common_ucx_devices": "any",
                   "mpi_yield_when_idle": 1}
     output = host.start(
-        *UCX, "UCX_TLS=rc_verbs,ud_verbs,self", "mpirun", "--allow-run-as-root", "--oversubscribe",
+        *UCX, UCX_TRANSPORTS, "mpirun", "--allow-run-as-root", "--oversubscribe",
         *(word for pair in parameters.items() for word in ("--mca", *pair)),
-        "-n", 4, sys.executable, "-B", Path(__file__).with_name("mpi_rank.py")).finish()
+        "-n", 4, python, "-B", MPI_RANK).finish()
     expect("4 ranks agree" in output, "the result", output)
     return 4 << 20
 

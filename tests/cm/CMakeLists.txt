@@ -25,7 +25,9 @@ ndv_register_test(cm-infiniband COMMAND $<TARGET_FILE:ndv> run --link-layer ib
 # Linux takes written events only from 6.18, and a GID as an address only on an InfiniBand port.
 set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
 set(cases env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>)
-ndv_register_test(cm-linux-oldest COMMAND ${guest} -- ${cases} "~[written]~[gid]"
-  LABELS long TIMEOUT 900)
+foreach(kernel oldest newest)
+  ndv_register_test(cm-linux-${kernel} LABELS long TIMEOUT 900
+    COMMAND ${guest} --kernel ${kernel} -- ${cases} "~[written]~[gid]")
+endforeach()
 ndv_register_test(cm-linux-7.3 COMMAND ${guest} --kernel 7.3 -- ${cases} "~[gid]"
   LABELS long TIMEOUT 900)

@@ -4,6 +4,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 

@@ -1,10 +1,11 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""Runs the shell steps of action.yml in a clean Debian 12 root.
+"""Runs the shell steps of action.yml and of the Dockerfile in docs/ci.md, in clean Debian 12 roots.
 
-usage: recipes.py lint ACTIONLINT | action [ARCHIVE]
+usage: recipes.py lint ACTIONLINT | action [ARCHIVE] | dockerfile
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -49,15 +50,9 @@ def copy_in(source, target):
             f'cp -r {shlex.quote(str(source))} "$1"{shlex.quote(target)}')
 
 
-def in_clean_root(hooks, packages):
-    """Makes a root from the machine's mirror, with its apt options, and runs the hooks."""
-    mirror = output_of("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
-    options = output_of("apt-config", "dump", "--no-empty", "Acquire").splitlines()
-    subprocess.run(["mmdebstrap", "--variant=apt", "--format=null",
-                    *(f"--aptopt={option}" for option in options),
-                    f"--include={','.join(packages)}",
-                    *(f"--customize-hook={hook}" for hook in hooks),
-                    "bookworm", "-", mirror.split()[0]], check=True)
+def in_clean_root(hooks, *options):
+    subprocess.run([SOURCES / "scripts/lib/clean-root", "bookworm", "-", "--format=null", *options,
+                    *(f"--customize-hook={hook}" for hook in hooks)], check=True)
 
 
 def lint(work, actionlint):
@@ -88,12 +83,39 @@ def action(work, archive=None):
         source /runner/action/tests/install/common.sh
         ndv doctor
         ping_pong ndv0 ndv run --"""))
-    in_clean_root(hooks, ["ibverbs-utils"])
+    in_clean_root(hooks, "--include=ibverbs-utils")
+
+
+def dockerfile(work):
+    """Each stage has a root. What a later stage takes from it passes through `work`."""
+    copy_sources(work / COPY)
+    text = re.sub(r"^#.*\n", "", example("dockerfile"), flags=re.M).replace("\\\n", "")
+    stages = re.split(r"^FROM debian:12\b.*\n", text, flags=re.M)[1:]
+    passed_on = re.search(r"^COPY --from=\w+ (\S+)", text, re.M)[1]
+    for stage in stages:
+        hooks, user, command = [], "root", []
+        for verb, rest in re.findall(r"^(\w+) (.*)", stage, re.M):
+            if verb == "COPY":
+                *origin, source, target = rest.split()
+                hooks.append(copy_in(work / (Path(source).name if origin else source), target))
+            elif verb == "RUN":
+                hooks.append(inside("sh", "-c", rest))
+            elif verb == "USER":
+                user = rest
+            elif verb in ("ENTRYPOINT", "CMD"):
+                command += json.loads(rest)
+            else:
+                sys.exit(f"{verb} is not an instruction that this test knows")
+        if stage is stages[-1]:
+            hooks.append(inside("runuser", "-u", user, "--", *command) + " | grep 'hca_id:.*ndv0'")
+        else:
+            hooks.append(f"copy-out {passed_on} {shlex.quote(str(work))}")
+        in_clean_root(hooks)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         # Without root, the hooks run as another user.
         Path(name).chmod(0o755)
-        recipe = {"lint": lint, "action": action}[sys.argv[1]]
+        recipe = {"lint": lint, "action": action, "dockerfile": dockerfile}[sys.argv[1]]
         recipe(Path(name), *sys.argv[2:])

@@ -15,7 +15,7 @@ ndv_register_test(reliability-embedded COMMAND
 ndv_register_test(stress-embedded
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/stress --host embedded 3 LABELS stock)
 
-foreach(kernel oldest 7.3)
+foreach(kernel oldest newest 7.3)
   ndv_register_test(reliability-linux-${kernel} LABELS long TIMEOUT 900 COMMAND
     ${PROJECT_SOURCE_DIR}/scripts/guest --kernel ${kernel} --
     $<TARGET_FILE:reliability-tests> "~[.],[late-fault]")
