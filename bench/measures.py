@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bench.places import BUILD, NDV_RUN, TIMEOUT, Place, plain
-from scripts.lib.pairs import perftest_rows
+from scripts.lib.pairs import UCX_PERFTEST, perftest_rows
 
 
 class Quantity(enum.Enum):
@@ -78,7 +78,7 @@ class Ucx:
     place: Place = plain
 
     def run(self, quantity: Quantity, size: int) -> float:
-        output = self.place(["env", f"UCX_TLS={self.transports}", "ucx_perftest", "-t", self.test,
+        output = self.place(["env", f"UCX_TLS={self.transports}", *UCX_PERFTEST, "-t", self.test,
                              "-s", str(size), "-n", str(self.iterations),
                              "-w", str(self.iterations // 10), "-f", "-v"])
         figures = [float(word) for word in output.splitlines()[-1].split(",")]

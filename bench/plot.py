@@ -30,8 +30,8 @@ def curves(quantity: Quantity, runs: int) -> dict[str, list[float]]:
 
 def draw(file: Path, runs: int) -> None:
     # The guests import this file too, and would take long over the library.
-    from matplotlib import rc_context  # type: ignore[import]
-    from matplotlib.figure import Figure  # type: ignore[import]
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     for axes, quantity in zip(figure.subplots(1, 2), (Quantity.LATENCY, Quantity.BANDWIDTH)):

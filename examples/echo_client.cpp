@@ -52,7 +52,8 @@ void echo_lines(const nd::Address& server) {
     pair.receive(0, region.buffer(kSlot, kSlot));
     pair.send(0, region.buffer(0, line.size()));
     next_completion(sends);
-    std::cout << std::string_view(&memory[kSlot], next_completion(receives).bytes) << std::endl;
+    std::cout << std::string_view(&memory[kSlot], next_completion(receives).bytes) << '\n'
+              << std::flush;
   }
   connector.disconnect().get();
 }

@@ -33,7 +33,7 @@ void offer(const nd::Address& local) {
   const auto region = adapter.register_memory(bytes_of(data), nd::Access::kRemoteRead).get();
   const auto pair = adapter.create_queue_pair({adapter.create_completion_queue(1)});
   const auto listener = adapter.listen();
-  std::cout << "listening on port " << listener.address().port() << std::endl;
+  std::cout << "listening on port " << listener.address().port() << '\n' << std::flush;
 
   Offer offer{region.remote(), fnv1a(data)};
   offer.file.length = data.size();

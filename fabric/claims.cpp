@@ -13,7 +13,7 @@ static_assert(sizeof(off_t) == sizeof(int64_t));
 constexpr const char* kCannotLock = "cannot lock the fabric's members";
 
 struct flock byte_range(short type, int64_t offset, int64_t length) {
-  struct flock range {};
+  struct flock range = {};
   range.l_type = type;
   range.l_whence = SEEK_SET;
   range.l_start = offset;

@@ -17,7 +17,7 @@ namespace {
 
 // Anybody can plant a link under a predictable name in /tmp.
 void refuse_foreign_link(const std::string& path) {
-  struct stat status {};
+  struct stat status = {};
   if (::lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode) &&
       status.st_uid != ::geteuid() && status.st_uid != 0) {
     fail(EACCES, "fabric " + path + " is a link that belongs to another user");
@@ -25,7 +25,7 @@ void refuse_foreign_link(const std::string& path) {
 }
 
 struct stat status_of(int fd) {
-  struct stat status {};
+  struct stat status = {};
   check(::fstat(fd, &status), "cannot examine the fabric");
   return status;
 }
@@ -88,7 +88,7 @@ std::string socket_name(Service service, uint32_t index) {
 }
 
 ino_t network_namespace() {
-  struct stat status {};
+  struct stat status = {};
   return ::stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 

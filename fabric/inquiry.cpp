@@ -21,7 +21,7 @@ constexpr size_t kAskedAtOnce = 256;
 template <typename Record>
 bool read_records(const Descriptor& file, off_t& offset, size_t count,
                   std::vector<Record>& records) {
-  struct stat status {};
+  struct stat status = {};
   const auto size = static_cast<off_t>(count * sizeof(Record));
   if (::fstat(file.get(), &status) != 0 || size > status.st_size - offset) {
     return false;

@@ -70,7 +70,7 @@ void add_tally(ndv_tally& sum, ndv_tally& tally) {
 
 void add_sheet(ndv_counts& sum, const Directory& directory, const char* name) {
   const Descriptor file(::openat(directory.fd(), name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
-  struct stat status {};
+  struct stat status = {};
   if (!file || ::fstat(file.get(), &status) != 0) {
     fail(errno, "cannot read the counters of fabric " + directory.path());
   }
@@ -182,13 +182,16 @@ void Ledger::add_page() {
   const size_t offset = pages_ * kSheetPage % kSheetBytes;
   if (number == sheets_.size()) {
     last_file_ = directory_.open(sheet_name(index_, number));
-    sheets_.push_back(map_sheet(last_file_, PROT_READ | PROT_WRITE));
   }
   require_file_size(offset + kSheetPage, "cannot make room for the fabric's counters");
   // Unlike a hole, allocated space cannot raise SIGBUS on a full disk.
   if (const int error =
           ::posix_fallocate(last_file_.get(), static_cast<off_t>(offset), kSheetPage)) {
     fail(error, "cannot make room for the counters of fabric " + directory_.path());
+  }
+  // Not before: valgrind warns of a mapping of an empty file.
+  if (number == sheets_.size()) {
+    sheets_.push_back(map_sheet(last_file_, PROT_READ | PROT_WRITE));
   }
   // With room for every tally, returning one cannot fail.
   spare_.reserve((pages_ + 1) * kSheetPage / sizeof(SheetLine));

@@ -98,9 +98,9 @@ void Shape::to_environment() const {
 }
 
 std::vector<PortId> Shape::all_ports() const {
-  std::vector<PortId> all;
-  for (unsigned index = 0; index < devices * ports; ++index) {
-    all.push_back({index / ports, index % ports + 1});
+  std::vector<PortId> all(size_t{devices} * ports);
+  for (unsigned index = 0; index < all.size(); ++index) {
+    all[index] = {index / ports, index % ports + 1};
   }
   return all;
 }

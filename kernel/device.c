@@ -120,7 +120,7 @@ struct ndv_ib_device *ndv_ib_device_alloc(struct net_device *netdev)
 		return NULL;
 	dev->ib.node_type = RDMA_NODE_IB_CA;
 	dev->ib.phys_port_cnt = 1;
-	dev->ib.num_comp_vectors = num_possible_cpus();
+	dev->ib.num_comp_vectors = (int)num_possible_cpus();
 	dev->ib.local_dma_lkey = NDV_DMA_KEY;
 	dev->ib.driver_def = ndv_ib_doorbell_definitions;
 	strscpy(dev->ib.node_desc, KBUILD_MODNAME, sizeof(dev->ib.node_desc));

@@ -220,6 +220,7 @@ static int req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags notify)
 	    be32_to_cpu(*arm) != (sequence | NDV_CQ_ARM_NEXT))
 		command = NDV_CQ_ARM_SOLICITED;
 	/* Either the device sees the CQ armed, or the look below sees its completion. */
+	/* NOLINTNEXTLINE(bugprone-branch-clone): inside the kernel's macro */
 	smp_store_mb(*arm, cpu_to_be32(sequence | command));
 	missed = is_written(kcq, kcq->consumed);
 	spin_unlock_irqrestore(&kcq->lock, flags);

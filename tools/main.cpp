@@ -27,9 +27,8 @@ constexpr int kBadUsage = 2;
 
 template <typename Number, typename... Base>
 bool read_all_of(std::string_view text, Number& number, Base... base) {
-  const char* end = text.data() + text.size();
-  const auto read = std::from_chars(text.data(), end, number, base...);
-  return read.ec == std::errc() && read.ptr == end;
+  const auto read = std::from_chars(text.begin(), text.end(), number, base...);
+  return read.ec == std::errc() && read.ptr == text.end();
 }
 
 // CLI11 alone would take an empty word for 0 and 010 for 8, and let a negative number wrap.
@@ -224,9 +223,9 @@ CLI::App* CommandLine::add_fault(CLI::App& parent, Fault fault, const char* name
   });
   add_fabric_option(command);
   if (fault == Fault::kPortDown || fault == Fault::kPortUp || fault == Fault::kRemove) {
-    std::vector<std::string> names;
+    std::vector<std::string> names(fabric::kMaxDevices);
     for (unsigned device = 0; device < fabric::kMaxDevices; ++device) {
-      names.push_back(fabric::device_name(device));
+      names[device] = fabric::device_name(device);
     }
     command->add_option("--device", device_, "The device (default: ndv0)")
         ->check(CLI::IsMember(names));

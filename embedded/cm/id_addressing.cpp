@@ -64,6 +64,9 @@ int find_route_source(const std::string& netdev, const Address& destination, Gid
     return ENODEV;
   }
   const fabric::Descriptor socket = udp::open_udp(destination.family, device);
+  if (!socket) {
+    return EAFNOSUPPORT;
+  }
   udp::SocketAddress address(destination.gid.data(), NDV_ROCE_PORT, device.index);
   socklen_t size = address.size();
   if (::connect(socket.get(), &address.any, size) != 0 ||

@@ -33,6 +33,7 @@ class Ports {
   // Any number that tells this object's bindings apart.
   using Owner = uint32_t;
 
+  // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): PortTable sets them
   Ports(const fabric::Directory& directory, uint32_t member_index)
       : file_(directory.open("ports")), table_(file_), member_index_(member_index) {}
 

@@ -81,7 +81,7 @@ struct Capture::Workspace {
 
 Capture::Capture(const std::string& path)
     : file_(fabric::open_capture(path)), workspace_(std::make_unique<Workspace>()) {
-  struct stat status {};
+  struct stat status = {};
   fabric::check(::fstat(file_.get(), &status), "cannot examine the capture");
   id_ = (u64{status.st_dev} << 40 ^ status.st_ino) << 1 | 1;
 }

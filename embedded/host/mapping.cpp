@@ -38,7 +38,7 @@ void* map_unforked(void* address, size_t size, int protection, int flags, int fd
 
 int sealed_at(const fabric::Descriptor& file, size_t size) {
   const int seals = ::fcntl(file.get(), F_GET_SEALS);
-  struct stat status {};
+  struct stat status = {};
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(file.get(), &status) != 0 ||
       static_cast<size_t>(status.st_size) < size) {
     fabric::fail(EPROTO, "a peer's shared memory is missing, unsealed or of the wrong size");

@@ -40,7 +40,11 @@ const StandIn* loaded_stand_in() {
 
 const StandIn* needed_stand_in() {
   const StandIn* stand_in = loaded_stand_in();
-  if (stand_in == nullptr && (stand_in = load_stand_in()) != nullptr) {
+  if (stand_in != nullptr) {
+    return stand_in;
+  }
+  stand_in = load_stand_in();
+  if (stand_in != nullptr) {
     loaded.store(stand_in, std::memory_order_release);
   }
   return stand_in;

@@ -47,7 +47,7 @@ void* random_address() {
 
 // Past the end of a short file there are zeros, which grant nothing.
 host::Mapping map_exports(const fabric::Descriptor& file) {
-  struct stat status {};
+  struct stat status = {};
   ::fstat(file.get(), &status);
   host::Mapping table(sizeof(ExportLayout));
   table.overlay(file,

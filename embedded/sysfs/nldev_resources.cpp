@@ -93,7 +93,7 @@ void put_qps_of_srq(NldevReply& reply, const std::set<uint32_t>& qps) {
   for (int ranges = 0; next != qps.end() && ranges < kMostRanges; ++ranges) {
     const uint32_t first = *next;
     uint32_t last = first;
-    while (++next != qps.end() && *next == last + 1) {
+    for (++next; next != qps.end() && *next == last + 1; ++next) {
       ++last;
     }
     reply.nest(RDMA_NLDEV_ATTR_RES_QP_ENTRY, [&] {

@@ -24,9 +24,12 @@ inline bool set_option(const fabric::Descriptor& socket, int level, int name, in
 
 // Empty if the kernel lacks the family.
 inline fabric::Descriptor open_udp(int family, const Netdev& netdev) {
-  fabric::Descriptor socket(::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (socket ? !set_option(socket, SOL_SOCKET, SO_BINDTOIFINDEX, netdev.index)
-             : errno != EAFNOSUPPORT) {
+  const int fd = ::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (fd < 0 && errno == EAFNOSUPPORT) {
+    return {};
+  }
+  fabric::Descriptor socket(fd);
+  if (!socket || !set_option(socket, SOL_SOCKET, SO_BINDTOIFINDEX, netdev.index)) {
     fabric::fail(errno, "cannot open a UDP socket on " + netdev.name);
   }
   return socket;

@@ -71,7 +71,7 @@ bool is_listed(int fd) {
 }
 
 Identity identity_of(int fd) {
-  struct stat64 status {};
+  struct stat64 status = {};
   return ::fstat64(fd, &status) == 0 ? Identity{status.st_dev, status.st_ino} : Identity{};
 }
 

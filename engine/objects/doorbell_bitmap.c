@@ -70,6 +70,7 @@ void ndv_context_sleep(struct ndv_context *context)
 	/* Either the provider sees the device asleep and calls, or this sees the provider's bit. */
 	ndv_full_barrier();
 	for (u32 word = 0; word < NDV_UAR_BUSY_WORDS; word++) {
+		/* NOLINTNEXTLINE(bugprone-branch-clone): inside the kernel's macro */
 		u32 bits = ndv_load(&uar->busy[word]) ? ndv_exchange(&uar->busy[word], 0) : 0;
 
 		for (; bits; bits &= bits - 1)

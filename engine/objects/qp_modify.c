@@ -158,11 +158,8 @@ static int check_values(const struct ndv_qp *qp, const struct ndv_qp_attr *attr,
 	return err;
 }
 
-#define FIELD(bit, name)                                           \
-	{                                                          \
-		bit, offsetof(struct ndv_qp_attr, name),           \
-			sizeof(((struct ndv_qp_attr *)NULL)->name) \
-	}
+#define SIZE_OF(name) sizeof(((struct ndv_qp_attr *)NULL)->name)
+#define PLACE_OF(name) offsetof(struct ndv_qp_attr, name), SIZE_OF(name)
 
 static void store_values(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 mask)
 {
@@ -171,17 +168,17 @@ static void store_values(struct ndv_qp *qp, const struct ndv_qp_attr *attr, u32 
 		u16 offset;
 		u16 size;
 	} fields[] = {
-		FIELD(NDV_QP_ACCESS, access),
-		FIELD(NDV_QP_PORT, port),
-		FIELD(NDV_QP_QKEY, qkey),
-		FIELD(NDV_QP_PATH, path),
-		FIELD(NDV_QP_DEST_QPN, dest_qpn),
-		FIELD(NDV_QP_TIMEOUT, timeout),
-		FIELD(NDV_QP_RETRY_CNT, retry_cnt),
-		FIELD(NDV_QP_RNR_RETRY, rnr_retry),
-		FIELD(NDV_QP_MIN_RNR_TIMER, min_rnr_timer),
-		FIELD(NDV_QP_MAX_RD_ATOMIC, max_rd_atomic),
-		FIELD(NDV_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+		{ NDV_QP_ACCESS, PLACE_OF(access) },
+		{ NDV_QP_PORT, PLACE_OF(port) },
+		{ NDV_QP_QKEY, PLACE_OF(qkey) },
+		{ NDV_QP_PATH, PLACE_OF(path) },
+		{ NDV_QP_DEST_QPN, PLACE_OF(dest_qpn) },
+		{ NDV_QP_TIMEOUT, PLACE_OF(timeout) },
+		{ NDV_QP_RETRY_CNT, PLACE_OF(retry_cnt) },
+		{ NDV_QP_RNR_RETRY, PLACE_OF(rnr_retry) },
+		{ NDV_QP_MIN_RNR_TIMER, PLACE_OF(min_rnr_timer) },
+		{ NDV_QP_MAX_RD_ATOMIC, PLACE_OF(max_rd_atomic) },
+		{ NDV_QP_MAX_DEST_RD_ATOMIC, PLACE_OF(max_dest_rd_atomic) },
 	};
 
 	for (u32 i = 0; i < sizeof(fields) / sizeof(fields[0]); i++)

@@ -20,7 +20,7 @@ namespace {
 
 // Zero unless the descriptor is that of a character device.
 dev_t device_behind(int fd) {
-  struct stat status {};
+  struct stat status = {};
   return fstat(fd, &status) == 0 && S_ISCHR(status.st_mode) ? status.st_rdev : 0;
 }
 
@@ -157,6 +157,7 @@ verbs_context* alloc_context(ibv_device* device, int command_fd, const verbs_ope
 
 void free_context(ibv_context* context) {
   OpenDevice* opened = OpenDevice::from(context);
+  // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): `context` lies within it
   if (opened->context && is_early_in_child()) {
     std::exchange(opened->context, nullptr)->fork_guard.abandon();
   }

@@ -18,10 +18,9 @@ class QueueLock {
   }
 
   void lock() {
-    while (!try_lock())
-      [[unlikely]] {
-        wait();
-      }
+    while (__builtin_expect(!try_lock(), 0)) {
+      wait();
+    }
   }
 
   void unlock() { held_.store(false, std::memory_order_release); }

@@ -11,6 +11,9 @@ from typing import Callable, Sequence
 from scripts.lib.nodes import Node
 
 POLL_SECONDS = 0.02
+# A build with MPI takes itself for one rank, unless an option that the others lack says otherwise.
+UCX_PERFTEST = ["sh", "-c", 'ucx_perftest -h 2>&1 | grep -q "MPI mode" && set -- -P 0 "$@"; '
+                'exec ucx_perftest "$@"', "sh"]
 
 
 class PairError(Exception):

@@ -21,6 +21,7 @@ from typing import Iterator
 ROOT = Path(__file__).resolve().parents[2]
 # With its usual budget for each function, the analyzer spends minutes inside the C++ library.
 ANALYZER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=6000"]
+MEANINGFUL_FLAGS = ("-D", "-U", "-I", "-std=", "-nostdinc", "-O", "-fshort-wchar", "-fms-")
 
 
 @dataclass
@@ -40,7 +41,7 @@ def preprocessor_flags(command: str) -> list[str]:
     for word in words:
         if word in ("-isystem", "-include"):
             flags += [word, next(words)]
-        elif word.startswith(("-D", "-U", "-I", "-std=", "-nostdinc", "-O", "-fshort-wchar")):
+        elif word.startswith(MEANINGFUL_FLAGS):
             flags.append(word)
     return flags
 

@@ -28,4 +28,5 @@ trap 'rm -rf -- "$work"' EXIT
 mkdir "$work/providers"
 cp -- "$2" "$work/providers"
 NDV_FABRIC=$work/fabric isolate "$1" run --link-layer ib --devices 2 --ports 2 -- \
-    /usr/bin/python3 -B "$(dirname -- "$0")/resolution.py" "$1" "$work"
+    env PYTHONPATH="$(dirname -- "$0")/../.." /usr/bin/python3 -B \
+    "$(dirname -- "$0")/resolution.py" "$1" "$work"

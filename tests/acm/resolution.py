@@ -8,7 +8,6 @@ import time
 import unittest
 from pathlib import Path
 
-from pyverbs import enums
 from pyverbs.addr import AHAttr
 from pyverbs.cq import CQ
 from pyverbs.device import Context
@@ -16,6 +15,8 @@ from pyverbs.mr import MR
 from pyverbs.pd import PD
 from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
 from pyverbs.wr import SGE, RecvWR, SendWR
+
+from tests.support.verbs_enums import enums
 
 NDV, WORK = sys.argv[1], Path(sys.argv[2])
 PATIENCE = 30

@@ -13,6 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from scripts.lib.pairs import UCX_PERFTEST
 from tests.support.scene import (IN_GUEST, NDV, Skip, expect, expect_equal, namespace_command,
                                  run_cases)
 
@@ -68,11 +69,17 @@ def ibstat(host):
     return 0
 
 
+def require_ucx_for_verbs(host):
+    if not re.search(r"^#define HAVE_IB\s+1", host.scene.run("ucx_info", "-b"), re.M):
+        raise Skip("this UCX was built without the verbs")
+
+
 def ucx_perftest(host, transport, test, size, layout=None):
-    command = [*UCX, f"UCX_TLS={transport},ud_verbs", "ucx_perftest", "-p", PORT]
+    command = [*UCX, f"UCX_TLS={transport},ud_verbs", *UCX_PERFTEST, "-p", PORT]
     options = ["-t", test, "-s", size, "-n", ITERATIONS, "-w", 1, "-f"]
     if layout:
-        options += ["-d", "ndv0:1", "-x", transport, "-D", layout]
+        command += ["-d", "ndv0:1", "-x", transport]
+        options += ["-D", layout]
     output = host.pair(command, [*command, *options, ADDRESS])
     expect(re.search(rf"^\s*(Final:)?\s+{ITERATIONS}\s", output, re.M), "every iteration", output)
     expect(not re.search("UCX +(WARN|ERROR)", output), "no complaint", output)
@@ -165,6 +172,8 @@ EMBEDDED_ONLY = [(fi_pingpong_by_gid, "ethernet"), (fi_pingpong_by_gid, "ib")]
 
 def prove(embedded, application, arguments, scene):
     host = Host(scene, embedded)
+    if application in (ucx_perftest, open_mpi):
+        require_ucx_for_verbs(host)
     before = host.completed_bytes()
     least = application(host, *arguments)
     carried = host.completed_bytes() - before

@@ -10,10 +10,10 @@ import signal
 import sys
 import time
 
-from pyverbs import cm_enums
 from pyverbs.cmid import CMID, AddrInfo, CMEvent, CMEventChannel, ConnParam
-from pyverbs.enums import IBV_QPT_RC
 from pyverbs.qp import QPCap, QPInitAttr
+
+from tests.support.verbs_enums import cm_enums, enums
 
 MESSAGES = 64
 ADDRESS, PORT = sys.argv[1], "7471"
@@ -29,7 +29,7 @@ def take_event(kind, acknowledge=True):
 
 
 def prepare(connection):
-    connection.create_qp(QPInitAttr(IBV_QPT_RC, cap=QPCap(MESSAGES, MESSAGES), sq_sig_all=1))
+    connection.create_qp(QPInitAttr(enums.IBV_QPT_RC, cap=QPCap(MESSAGES, MESSAGES), sq_sig_all=1))
     return connection.reg_msgs(8)
 
 

@@ -168,7 +168,7 @@ TEST_CASE("a signal interrupts a read unless its handler restarts calls") {
   const bool restarts = GENERATE(false, true);
   static std::atomic<int> signals;
   signals = 0;
-  struct sigaction action {};
+  struct sigaction action = {};
   action.sa_handler = [](int) { ++signals; };
   action.sa_flags = restarts ? SA_RESTART : 0;
   REQUIRE(sigaction(SIGUSR1, &action, nullptr) == 0);

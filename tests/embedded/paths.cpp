@@ -93,7 +93,7 @@ TEST_CASE("the stat family shows a character device") {
   const std::string bits = GENERATE("", "64");
   const Descriptor device(open(kNode, O_RDWR));
   const Descriptor folder(open("/dev/infiniband", O_RDONLY));
-  struct stat status {};
+  struct stat status = {};
   const auto found_node = [&](int result) {
     return result == 0 && is_uverbs_node(std::exchange(status, {}));
   };
@@ -111,7 +111,7 @@ TEST_CASE("the stat family shows a character device") {
 }
 
 TEST_CASE("statx shows a character device") {
-  struct statx status {};
+  struct statx status = {};
   REQUIRE(statx(AT_FDCWD, kNode, 0, STATX_BASIC_STATS, &status) == 0);
   CHECK(S_ISCHR(status.stx_mode));
   CHECK(makedev(status.stx_rdev_major, status.stx_rdev_minor) == makedev(231, 192));
@@ -188,7 +188,7 @@ TEST_CASE("other files are left alone") {
   REQUIRE(mkdtemp(folder) != nullptr);
   const std::string lookalike = std::string(folder) + "/uverbs0";
   const Descriptor file(open(lookalike.c_str(), O_RDWR | O_CREAT, 0400));
-  struct stat status {};
+  struct stat status = {};
   REQUIRE(fstat(file.get(), &status) == 0);
   CHECK(status.st_mode == (S_IFREG | 0400));
 

@@ -188,7 +188,8 @@ TEST_CASE("QPs take equal turns, though a read waits for its data between two", 
       std::ranges::none_of(star.flows, [](Flow& flow) { return flow.successes() == kMessages; })) {
     REQUIRE(star.network.step());
   }
-  for (int i = 0; Flow & flow : star.flows) {
+  int i = 0;
+  for (Flow& flow : star.flows) {
     CHECK(flow.successes() >= (i++ % 2 == 0 ? kMessages - 1 : kMessages / 2));
   }
 }
@@ -276,10 +277,10 @@ TEST_CASE("marked packets are answered with one notification in 50 microseconds"
     }
     return std::vector<std::uint64_t>{};
   };
+  const Request write{NDV_WQE_WRITE, 8};
+  const auto post = [&] { c.requester.post(write); };
   for (const std::uint64_t delay : {0, 49, 50}) {
-    c.network.at(c.network.now() + delay * kMicrosecond, [&] {
-      c.requester.post({NDV_WQE_WRITE, 8});
-    });
+    c.network.at(c.network.now() + delay * kMicrosecond, post);
   }
   c.network.run(kMillisecond);
   const std::uint32_t qpn = c.requester.qpn();

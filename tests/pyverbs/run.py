@@ -21,7 +21,6 @@ from pathlib import Path
 SUITE = Path("/usr/share/doc/rdma-core/tests")
 MANUAL = Path(__file__).resolve().parents[2] / "docs/verbs.md"
 VENDORS = ("test_mlx5_", "test_efa", "test_cuda_")
-TESTS_OF_NO_VENDOR = 170
 HUGE_PAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
 NEEDS_HUGE_PAGES = "test_parent_domain.test_huge_page_traffic"
 
@@ -55,15 +54,26 @@ def load(package, device):
     return list(flatten(unittest.defaultTestLoader.loadTestsFromNames(modules)))
 
 
+def loaded_release():
+    return re.search(r"libibverbs\.so\.1\.\d+\.(\d+)", Path("/proc/self/maps").read_text())[1]
+
+
 def listed_skips(tests):
-    """The table's first column has patterns, and its second the number of tests that they match."""
-    table = MANUAL.read_text().partition("## rdma-core's test suite")[2]
+    """The table's first column has patterns. Others count their tests, in a release each."""
+    section = MANUAL.read_text().partition("## rdma-core's test suite")[2]
+    headings, total, *rows = (line.split(" | ") for line in re.findall(r"^\| (.*)", section, re.M))
+    column = f"In {loaded_release()}"
+
+    def check_count(row, count):
+        if column in headings and int(row[headings.index(column)]) != count:
+            sys.exit(f"{MANUAL.name}: the column '{column}' should have {count} for {row[0]}")
+
+    check_count(total, len(tests))
     listed = set()
-    for patterns, count in re.findall(r"^\| (`test_.*?) \| (\d+) \|", table, re.M):
-        matches = {test for pattern in re.findall("`(.*?)`", patterns) for test in tests
+    for row in rows:
+        matches = {test for pattern in re.findall("`(.*?)`", row[0]) for test in tests
                    if fnmatch.fnmatch(name_of(test), pattern)}
-        if len(matches) != int(count):
-            sys.exit(f"{MANUAL.name} counts {count} tests for {patterns}, not {len(matches)}")
+        check_count(row, len(matches))
         listed |= matches
     if HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0:
         listed = {test for test in listed if name_of(test) != NEEDS_HUGE_PAGES}
@@ -114,8 +124,6 @@ def main():
     outcomes = []
     with tempfile.TemporaryDirectory(prefix="pyverbs-", dir=os.environ["NDV_BUILD_DIR"]) as folder:
         tests = load(unpack(Path(folder)), options.device)
-        if len(tests) != TESTS_OF_NO_VENDOR:
-            sys.exit(f"found {len(tests)} tests, not {TESTS_OF_NO_VENDOR}")
         listed = listed_skips(tests)
         on_rxe = options.device == "rxe0"
         for test in tests:

@@ -240,7 +240,7 @@ TEST_CASE_METHOD(Owner, "A range past its file's end is refused at any size") {
   CHECK(refusal(size) == EFAULT);
   CHECK((size == missing || refusal(size - missing) == 0));
   struct stat status = there.run([=] {
-    struct stat result {};
+    struct stat result = {};
     must_hold(fstat(file, &result) == 0, "fstat");
     return result;
   });

@@ -8,7 +8,6 @@ import random
 import sys
 import time
 
-from pyverbs import enums
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ
 from pyverbs.device import Context
@@ -16,6 +15,8 @@ from pyverbs.mr import MR
 from pyverbs.pd import PD
 from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
 from pyverbs.wr import SGE, RecvWR, SendWR
+
+from tests.support.verbs_enums import enums
 
 REGION_BYTES = 1 << 16
 RIGHTS = (enums.IBV_ACCESS_LOCAL_WRITE | enums.IBV_ACCESS_REMOTE_WRITE |

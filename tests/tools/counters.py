@@ -157,7 +157,9 @@ def case_a_replaced_file_is_live(scene):
 def case_the_environment_can_be_dropped(scene):
     agent = Agent(scene)
     transfer(*connect(agent.end(), agent.end()), "write", 5000)
-    expect_equal(scene.ndv("run", "--ports", 2, "--", sys.executable, "-c", """if True:
+    # Python warns of a fork while there are threads, such as the device's.
+    quiet_python = (sys.executable, "-W", "ignore::DeprecationWarning")
+    expect_equal(scene.ndv("run", "--ports", 2, "--", *quiet_python, "-c", """if True:
         import os, sys
         from pyverbs.device import Context
         context = Context(name="ndv0")

@@ -9,7 +9,6 @@ import struct
 import sys
 import tempfile
 
-from pyverbs import enums
 from pyverbs.addr import AH, GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ
 from pyverbs.mr import MR
@@ -19,6 +18,7 @@ from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 from pyverbs.wr import SGE, RecvWR, SendWR
 
 from tests.tools.agent import REGION_BYTES, End
+from tests.support.verbs_enums import enums
 
 results = []
 

@@ -45,7 +45,8 @@ def expect_fields(entry, **wanted):
 
 
 def case_system_and_devices(scene):
-    expect_equal(scene.ndv("run", "--", "rdma", "system").split(),
+    # Later releases of rdma show whether there are events to monitor.
+    expect_equal(scene.ndv("run", "--", "rdma", "system").replace("monitor off", "").split(),
                  ["netns", "shared", "copy-on-fork", "on"])
     devices = rdma(scene, "dev", *SHAPE)
     expect_equal(len(devices), 2)

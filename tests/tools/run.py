@@ -51,14 +51,15 @@ def case_python(scene):
         from pyverbs.device import Context
         from pyverbs.pd import PD
         context = Context(name="ndv0")
-        child = multiprocessing.Process(target=lambda: PD(Context(name="ndv0")))
+        child = multiprocessing.get_context("fork").Process(target=lambda: PD(Context(name="ndv0")))
         child.start()
         child.join()
         subprocess.run(sys.argv[1], check=True)
         PD(context)
         print(child.exitcode, *glob.glob("/sys/class/infiniband/*/ports/*"))
     """
-    expect_equal(scene.run(*RUN, sys.executable, "-c", script, build_self_write(scene)),
+    python = (sys.executable, "-W", "ignore::DeprecationWarning")
+    expect_equal(scene.run(*RUN, *python, "-c", script, build_self_write(scene)),
                  ARRIVED + "0 /sys/class/infiniband/ndv0/ports/1\n")
 
 
@@ -96,8 +97,22 @@ def case_other_allocators(scene):
         expect_equal(scene.run(*RUN, linked, "free"), ARRIVED)
     static = build_self_write(scene, "-Wl,--whole-archive", "-l:libtcmalloc_minimal.a",
                               "-Wl,--no-whole-archive,--no-as-needed", "-lstdc++", "-lm")
-    expect("T mmap64" in scene.run("nm", "-D", static), "a program with an mmap of its own")
     expect_equal(scene.run(*RUN, static, "free"), ARRIVED)
+
+
+def case_an_mmap_of_its_own(scene):
+    """As older releases of tcmalloc have."""
+    source = scene.folder / "mmap.c"
+    source.write_text("""
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        void *mmap64(void *address, size_t length, int protection, int flags, int fd, long offset) {
+            return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+        }
+        extern __typeof__(mmap64) mmap __attribute__((alias("mmap64")));""")
+    program = build_self_write(scene, source)
+    expect("T mmap64" in scene.run("nm", "-D", program), "a program with an mmap of its own")
+    expect_equal(scene.run(*RUN, program, "free"), ARRIVED)
 
 
 def case_valgrind(scene):

@@ -115,7 +115,7 @@ TEST_CASE_METHOD(Single, "The only P_Key is the default one") {
 
 TEST_CASE_METHOD(Single, "The device file is a character device that can be read and written") {
   const std::string path = std::string{"/dev/infiniband/"} + host.context->device->dev_name;
-  struct stat status {};
+  struct stat status = {};
   REQUIRE(stat(path.c_str(), &status) == 0);
   CHECK(S_ISCHR(status.st_mode));
   CHECK(access(path.c_str(), R_OK | W_OK) == 0);

@@ -34,7 +34,7 @@ class Endpoint:
             address = self.addresses[version]
             gid = ipaddress.IPv6Address(address if version == 6 else f"::ffff:{address}")
             files = [f"/sys/class/infiniband/{self.device}/ports/1/gids/{i}" for i in range(8)]
-            found = self.node.run(*self.launcher, "grep", "-l", gid.exploded, *files)
+            found = self.node.run(*self.launcher, "grep", "-l", gid.packed.hex(":", 2), *files)
             self.gid_indices[version] = Path(found.split()[0]).name
         return self.gid_indices[version]
 

@@ -74,12 +74,13 @@ def query_reports_the_route(server, client):
     """Linux has put the route's hop limit in the path before any driver sees it."""
     script = """if True:
         import ipaddress, sys
-        from pyverbs import addr, cq, device, enums, pd, qp
+        from pyverbs import addr, cq, device, pd, qp
+        from tests.support.verbs_enums import enums
         context = device.Context(name=sys.argv[1])
         queue = cq.CQ(context, 1)
         pair = qp.QP(pd.PD(context), qp.QPInitAttr(enums.IBV_QPT_RC, scq=queue, rcq=queue))
-        route = addr.GlobalRoute(addr.GID(ipaddress.IPv6Address(sys.argv[3]).exploded),
-                                 sgid_index=int(sys.argv[2]), hop_limit=1)
+        gid = addr.GID(ipaddress.IPv6Address(sys.argv[3]).packed.hex(":", 2))
+        route = addr.GlobalRoute(gid, sgid_index=int(sys.argv[2]), hop_limit=1)
         attributes = qp.QPAttr()
         attributes.ah_attr = addr.AHAttr(is_global=1, gr=route)
         pair.to_rtr(attributes)
