@@ -84,7 +84,10 @@ int serve_one_client(int reports) {
   return 0;
 }
 
-void send_number(std::uint16_t port, int number) {
+// Returns the server's report. Linux may handle a disconnection ahead of the end of the handshake,
+// so that has to wait for it.
+template <class NextReport>
+int send_number(std::uint16_t port, int number, NextReport next_report) {
   const CmId client;
   client.find_route(local(port));
   client.create_qp();
@@ -93,7 +96,9 @@ void send_number(std::uint16_t port, int number) {
   client.events.expect(RDMA_CM_EVENT_ESTABLISHED);
   parcel.number = number;
   parcel.send();
+  const int report = next_report();
   must(error_of(rdma_disconnect(client)));
+  return report;
 }
 
 }  // namespace
@@ -123,8 +128,7 @@ TEST_CASE("workers serve clients with the context that their parent has opened",
     return ::read(reports[0], &value, sizeof(value)) > 0 ? value : -1;
   };
   for (const int port : {next_report(), next_report()}) {
-    send_number(port, 2 * port);
-    CHECK(next_report() == 2 * port);
+    CHECK(send_number(port, 2 * port, next_report) == 2 * port);
   }
   // The pipe ends when the daemons have.
   CHECK(next_report() == -1);
