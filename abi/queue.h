@@ -134,6 +134,7 @@ enum ndv_syndrome {
 	NDV_REMOTE_OP_ERR = 0x14,
 	NDV_RETRY_EXC_ERR = 0x15,
 	NDV_RNR_RETRY_EXC_ERR = 0x16,
+	NDV_GENERAL_ERR = 0xff,
 };
 
 /*

@@ -9,7 +9,8 @@ include(GNUInstallDirs)
 
 # ndv looks for ../lib/ndverbs, so these two folders do not follow BINDIR and LIBDIR.
 install(TARGETS ndv DESTINATION bin)
-install(TARGETS ndverbs-embedded ndverbs-preload ndverbs_provider DESTINATION lib/ndverbs)
+install(TARGETS ndverbs-embedded ndverbs-preload ndverbs-symbols ndverbs_provider
+  DESTINATION lib/ndverbs)
 install(FILES ${NDV_PROVIDER_LINKS} DESTINATION lib/ndverbs)
 
 install(FILES man/ndv.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)

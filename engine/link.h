@@ -94,6 +94,12 @@ struct ndv_payload {
 	u32 count;
 };
 
+/* What is left of a payload from @offset on. */
+struct ndv_source {
+	const struct ndv_payload *payload;
+	u32 offset;
+};
+
 struct ndv_frame {
 	struct ndv_frame_header header;
 	struct ndv_payload payload; /* header.length bytes; for a read, nothing or its sink */
@@ -189,6 +195,8 @@ struct ndv_tap {
 	void (*observe)(void *host, const struct ndv_frame *frame, u32 mtu, bool arriving);
 	/* How many nanoseconds a request waits, once all those ahead of it are complete. */
 	u64 (*delay)(void *host);
+	/* Once for each request that is next to start: the ndv_syndrome that it is to end with. */
+	u8 (*fate)(void *host);
 };
 
 /* While there is a tap, no frame is NDV_FRAME_OLDEST. NULL for none. From any context. */
@@ -196,6 +204,8 @@ void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap);
 
 /* Copies all of a payload to @to. */
 void ndv_payload_read(const struct ndv_payload *payload, void *to);
+/* Both hold at least @length bytes. The last byte becomes visible last. */
+void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,8 @@ if(NOT TARGET ndverbs::nd)
   find_package(ndverbs 0.1 REQUIRED)
 elseif(NDV_SANITIZE)
   return()
+else()
+  add_subdirectory(bugs)
 endif()
 
 foreach(example echo_client echo_server file_transfer)

@@ -33,6 +33,7 @@
 #include "engine/transport/delivery.c"
 #include "engine/transport/ecn.c"
 #include "engine/transport/execute.c"
+#include "engine/transport/inspection.c"
 #include "engine/transport/receives.c"
 #include "engine/transport/refusal.c"
 #include "engine/transport/requester.c"

@@ -33,6 +33,7 @@ BuildRequires:  cmake(fmt)
 BuildRequires:  cmake(nlohmann_json)
 BuildRequires:  libstdc++-static
 BuildRequires:  pkgconfig(libdeflate)
+BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libibverbs)
 BuildRequires:  pkgconfig(libnl-route-3.0)
 BuildRequires:  pkgconfig(librdmacm)
@@ -123,6 +124,7 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %files
 %{_bindir}/ndv
 %{private_dir}/libndverbs-embedded.so
+%{private_dir}/libndverbs-symbols.so
 %{private_dir}/libndverbs-preload.so
 %{_datadir}/bash-completion/
 %{_mandir}/man1/ndv.1*
@@ -149,7 +151,7 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/libndverbs-nd.so.*
 
 %files -n libndverbs-nd-devel
-%doc examples
+%doc examples/*.cpp examples/CMakeLists.txt
 %{_includedir}/ndverbs/
 %{_libdir}/cmake/ndverbs/
 %{_libdir}/libndverbs-nd.so

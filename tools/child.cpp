@@ -34,7 +34,7 @@ sigset_t signals_to_pass_on() {
 
 }  // namespace
 
-int run_as_child(const std::function<int()>& body) {
+int run_as_child(const std::function<int()>& body, const std::function<void()>& meanwhile) {
   const sigset_t signals = signals_to_pass_on();
   sigset_t former_mask;
   ::sigprocmask(SIG_BLOCK, &signals, &former_mask);
@@ -51,6 +51,7 @@ int run_as_child(const std::function<int()>& body) {
     ::sigprocmask(SIG_SETMASK, &former_mask, nullptr);
     ::_exit(body());
   }
+  meanwhile();
   int status = 0;
   while (fabric::check(::waitpid(child, &status, WNOHANG), "cannot wait for the command") == 0) {
     siginfo_t signal{};

@@ -7,8 +7,9 @@
 namespace ndv::tools {
 
 // The child exits with the result of `body`, if that returns. Until it has ended, signals are
-// passed on to it. Returns its wait status.
-int run_as_child(const std::function<int()>& body);
+// passed on to it. The parent first calls `meanwhile`, with those signals blocked. Returns the
+// child's wait status.
+int run_as_child(const std::function<int()>& body, const std::function<void()>& meanwhile);
 
 // Returns the exit status in `wait_status`, or dies of its signal.
 int end_like(int wait_status);

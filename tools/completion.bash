@@ -6,7 +6,10 @@
 _ndv_words() {
     case $* in
     '') echo run status doctor link fault --version ;;
-    run) echo --fabric --shared --netdev --link-layer --devices --ports --capture --expect-traffic -- ;;
+    run)
+        echo --fabric --shared --netdev --link-layer --devices --ports --capture --expect-traffic \
+            --strict --seed --report --suppress --limit --fail --
+        ;;
     status) echo --fabric --shared --json --sysfs --watch ;;
     doctor | 'fault delay') echo --fabric --shared ;;
     link) echo add del ;;
@@ -31,11 +34,11 @@ _ndv_names_in() {
 _ndv_candidates() {
     case $2 in
     --fabric) compgen -d -- "$1" ;;
-    --capture) compgen -f -- "$1" ;;
+    --capture | --report | --suppress) compgen -f -- "$1" ;;
     --netdev) _ndv_names_in /sys/class/net "$1" ;;
     del) _ndv_names_in /sys/class/infiniband "$1" && compgen -W --help -- "$1" ;;
     --link-layer) compgen -W 'ethernet ib' -- "$1" ;;
-    --device | --devices | --port | --ports | --qp | --seed) ;;
+    --device | --devices | --port | --ports | --qp | --seed | --limit | --fail) ;;
     *) compgen -W "$(_ndv_words "${@:3}") --help" -- "$1" ;;
     esac
 }
@@ -51,7 +54,7 @@ _ndv() {
             command+=("$word")
         fi
     done
-    if [[ $3 == --fabric || $3 == --capture ]]; then compopt -o filenames; fi
+    if [[ $3 == @(--fabric|--capture|--report|--suppress) ]]; then compopt -o filenames; fi
     mapfile -t COMPREPLY < <(_ndv_candidates "$2" "$3" "${command[@]}")
 }
 

@@ -77,6 +77,7 @@ class CommandLine {
                         const char* example, std::function<int()> action = {});
   void add_fabric_option(CLI::App* command);
   void add_run();
+  void add_trial_options();
   void add_status();
   void add_doctor();
   void add_link();
@@ -142,7 +143,10 @@ void CommandLine::add_run() {
                   });
   run_->formatter(std::make_shared<RunFormatter>());
   fabric::Shape& shape = run_options_.shape;
-  run_->preparse_callback([&shape](size_t) { shape = fabric::Shape::from_environment(); });
+  run_->preparse_callback([this](size_t) {
+    run_options_.shape = fabric::Shape::from_environment();
+    run_options_.trial = fabric::Trial::from_environment();
+  });
   add_fabric_option(run_);
   run_->add_option("--netdev", shape.netdev, "Reach other hosts with RoCEv2 on this netdev")
       ->type_name("IF");
@@ -166,6 +170,47 @@ void CommandLine::add_run() {
       ->type_name("FILE");
   run_->add_flag("--expect-traffic", run_options_.expects_traffic,
                  "Exit with 66 if the command succeeds and the device carried nothing for it");
+  add_trial_options();
+}
+
+void CommandLine::add_trial_options() {
+  const auto add_repeatable = [this](const char* name, auto take, const char* purpose) {
+    const auto take_all = [=](const std::vector<std::string>& values) {
+      try {
+        std::ranges::for_each(values, take);
+      } catch (const std::invalid_argument& error) {
+        throw CLI::ValidationError(name, error.what());
+      }
+    };
+    return run_->add_option_function<std::vector<std::string>>(name, take_all, purpose)
+        ->allow_extra_args(false);
+  };
+  RunOptions& options = run_options_;
+  CLI::Option* strict = run_->add_flag(
+      "--strict", options.is_strict,
+      "Be as awkward as an adapter may be, report the command's bugs, and then exit with 66");
+  run_->add_option_function<uint32_t>(
+          "--seed", [&options](uint32_t seed) { options.seed = seed; },
+          "For strict mode's choices (default: any)")
+      ->transform(whole_number(0, UINT32_MAX))
+      ->needs(strict);
+  run_->add_option("--report", options.report_file, "Also write the reports as JSON Lines")
+      ->type_name("FILE")
+      ->check([](const std::string& file) { return file.empty() ? "the name is empty" : ""; })
+      ->needs(strict);
+  add_repeatable(
+      "--suppress", [&options](const std::string& path) { options.suppressions.read(path); },
+      "Leave out the reports that match a line KIND:FUNCTION or KIND:LIBRARY")
+      ->type_name("FILE")
+      ->needs(strict);
+  add_repeatable(
+      "--limit", [&options](const std::string& text) { options.trial.add_limit(text); },
+      "Lower a limit of the device, as in max_sge=2")
+      ->type_name("NAME=VALUE");
+  add_repeatable(
+      "--fail", [&options](const std::string& text) { options.trial.add_failure(text); },
+      "Fail each process's Nth call of a verb, or with completion:N[:STATUS] its Nth request")
+      ->type_name("VERB[:N[:ERRNO]]");
 }
 
 void CommandLine::add_status() {

@@ -2,9 +2,12 @@
 // ndv run
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "fabric/shape.hpp"
+#include "fabric/trial.hpp"
+#include "tools/suppressions.hpp"
 
 namespace ndv::tools {
 
@@ -15,13 +18,18 @@ inline constexpr int kOwnFailure = 125;
 struct RunOptions {
   std::string fabric;
   fabric::Shape shape;
+  fabric::Trial trial;
   bool starts_capture = false;
   bool expects_traffic = false;
+  bool is_strict = false;
+  std::optional<uint32_t> seed;
+  std::string report_file;
+  Suppressions suppressions;
 };
 
 // Becomes `command`, whose arguments end with a null pointer. So signals and the exit status need
-// no passing on. Returns a shell's status if the command cannot be run. A run that expects traffic
-// stays as the command's parent instead, and returns the exit status.
+// no passing on. Returns a shell's status if the command cannot be run. A run that expects traffic,
+// or is strict, stays as the command's parent instead, and returns the exit status.
 int run(const RunOptions& options, char** command);
 
 }  // namespace ndv::tools

@@ -16,15 +16,13 @@
 #include "fabric/inquiry.hpp"
 #include "fabric/ledger.hpp"
 #include "fabric/roster.hpp"
+#include "fabric/words.hpp"
 #include "tools/kernel_devices.hpp"
 
 namespace ndv::tools {
 namespace {
 
-template <size_t kSize>
-std::string text_in(const std::array<char, kSize>& characters) {
-  return {characters.data(), ::strnlen(characters.data(), kSize)};
-}
+using fabric::text_in;
 
 Json text_or_null(const std::string& text) {
   return text.empty() ? Json() : Json(text);

@@ -9,6 +9,8 @@
 #include "embedded/cm/command_text.hpp"
 #include "embedded/cm/query.hpp"
 #include "embedded/host/call.hpp"
+#include "embedded/host/planned_failures.hpp"
+#include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 
@@ -44,6 +46,9 @@ class CmFile::Command {
     require(header_.in <= bytes.size() - sizeof(header_), EINVAL, "the command is cut short");
     request_ = bytes.subspan(sizeof(header_), header_.in);
     host::Call::name([this] { return text_of_command(header_.cmd, request_); });
+    if (!host::run_settings().trial.failures().empty()) {
+      uverbs::require_unplanned(host::planned_error(verb_of_command(header_.cmd, request_)));
+    }
   }
 
   uint32_t number() const { return header_.cmd; }

@@ -114,4 +114,18 @@ std::string text_of_command(uint32_t number, std::span<const std::byte> request)
   }
 }
 
+// The library tries AF_IB when it starts, and accepts the reply to each of its own requests.
+std::string verb_of_command(uint32_t number, std::span<const std::byte> request) {
+  if ((number == RDMA_USER_CM_CMD_CREATE_ID &&
+       padded_request<rdma_ucm_create_id>(request).ps == RDMA_PS_IB) ||
+      (number == RDMA_USER_CM_CMD_BIND &&
+       padded_request<rdma_ucm_bind>(request).addr.ss_family == AF_IB) ||
+      (number == RDMA_USER_CM_CMD_ACCEPT &&
+       padded_request<rdma_ucm_accept>(request).conn_param.valid == 0)) {
+    return {};
+  }
+  const std::string text = text_of_command(number, request);
+  return text.substr(0, text.find('('));
+}
+
 }  // namespace ndv::cm

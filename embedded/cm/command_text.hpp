@@ -13,5 +13,7 @@ inline constexpr uint32_t kWriteEventCommand = 24;
 
 // Such as "rdma_bind_addr(192.0.2.1 port 7)". `request` may be of any length.
 std::string text_of_command(uint32_t number, std::span<const std::byte> request);
+// The verb that the command is the heart of. Empty for one that librdmacm sends of its own accord.
+std::string verb_of_command(uint32_t number, std::span<const std::byte> request);
 
 }  // namespace ndv::cm

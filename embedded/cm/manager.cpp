@@ -163,8 +163,12 @@ void Manager::destroy_ids_of(const Channel& channel) {
   std::erase_if(ids_, [&](const auto& entry) { return &entry.second.channel() == &channel; });
 }
 
+Clock::duration Manager::wait_for_listener() const {
+  return std::chrono::milliseconds(device_->observer() != nullptr ? 0 : 200);
+}
+
 uint8_t Manager::max_mtu() const {
-  return std::countr_zero(device_->gids()->path_mtu() / 128);
+  return std::countr_zero(device_->active_mtu() / 128);
 }
 
 bool Manager::is_on_wire(const Address& address) const {

@@ -66,7 +66,7 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::DeviceU
   void send(const Route& route, uint8_t traffic_class, const Mad& mad) override;
   void leave_farewell(const Connection& connection) noexcept override;
   Exchange::Admission admit(Connection& connection, const Message& request) override;
-  Clock::duration wait_for_listener() const override { return std::chrono::milliseconds(200); }
+  Clock::duration wait_for_listener() const override;
   Route reroute(const Route& route, const Message& request) override;
   void receive(const Route& route, Bytes mad) override;
   void lose_peer(PeerId peer) override;

@@ -10,6 +10,7 @@ add_library(ndv_host STATIC
   mapping.cpp
   memory_watch.cpp
   peer_watch.cpp
+  planned_failures.cpp
   progress.cpp
   ptracer.cpp
   sleeper.cpp

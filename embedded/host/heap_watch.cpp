@@ -7,6 +7,8 @@
 #include <cstring>
 #include <functional>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 #include "embedded/host/address_space.hpp"
 #include "embedded/host/keep_errno.hpp"
@@ -38,12 +40,27 @@ void* anchor_before_freeing(const HeapBlock& block, std::size_t trim_threshold) 
   return block.pointer();
 }
 
+// Returns the blocks to free, as Observer::quarantine() does, or nothing if nobody observes.
+std::optional<void*> offer_to_observer(const HeapBlock& block) {
+  const MemoryWatch::Regions regions;
+  Observer* observer = nullptr;
+  regions.for_each(block.bytes(), [&](const MemoryWatch& region) {
+    observer = observer != nullptr ? observer : region.observer_of(block.bytes());
+  });
+  return observer != nullptr ? std::optional(observer->quarantine(block.bytes())) : std::nullopt;
+}
+
 [[gnu::noinline]] void free_with_care(void* pointer, std::size_t trim_threshold) {
   const KeepErrno keep_errno;
   const HeapBlock block(pointer);
   if (block.has_own_mapping()) {
     address_space::unmapping(block.mapping().pointer(), block.mapping().length());
     glibc.free(pointer);
+  } else if (const auto surplus = offer_to_observer(block)) {
+    for (void* next = *surplus; next != nullptr;) {
+      const HeapBlock former(std::exchange(next, *static_cast<void**>(next)));
+      glibc.free(anchor_before_freeing(former, trim_threshold));
+    }
   } else {
     glibc.free(anchor_before_freeing(block, trim_threshold));
   }

@@ -9,8 +9,9 @@ namespace ndv::host {
 
 MemoryWatch::Index* MemoryWatch::index_ = new Index;
 
-MemoryWatch::MemoryWatch(const ndv_mr_attr& attr)
+MemoryWatch::MemoryWatch(const ndv_mr_attr& attr, Observer* observer)
     : bytes_(AddressRange::of(attr.memory.start, attr.length)),
+      observer_(observer),
       marks_(static_cast<u8*>(std::calloc(pages().length() / page_size(), 1)), std::free),
       spare_(ByStart{{pages().start, this}}.extract(pages().start)) {
   if (!marks_) {
@@ -28,8 +29,12 @@ MemoryWatch::~MemoryWatch() {
   }
 }
 
-void MemoryWatch::start(ndv_mr* mr) noexcept {
+void MemoryWatch::start(ndv_mr* mr, u32 access) noexcept {
   mr_ = mr;
+  key_ = ndv_mr_key(mr);
+  if (observer_ != nullptr) {
+    observer_->region_opened(key_, access);
+  }
   const std::lock_guard guard(index_->mutex);
   entry_ = index_->by_width[width()].insert(std::move(spare_));
   index_->widths |= u64{1} << width();
@@ -42,7 +47,9 @@ int MemoryWatch::change_region(ndv_mr_attr attr, MemoryWatch* successor) noexcep
   if (result == 0 && successor != nullptr) {
     ndv_mr* const mr = std::exchange(mr_, nullptr);
     guard.unlock();
-    successor->start(mr);
+    successor->start(mr, attr.access);
+  } else if (result == 0 && observer_ != nullptr) {
+    observer_->region_opened(key_, attr.access);
   }
   return result;
 }
@@ -52,6 +59,9 @@ int MemoryWatch::destroy_region() noexcept {
   const int result = ndv_mr_destroy(mr_);
   if (result == 0) {
     mr_ = nullptr;
+    if (observer_ != nullptr) {
+      observer_->region_closed(key_);
+    }
   }
   return result;
 }
@@ -98,8 +108,16 @@ void MemoryWatch::revoke(AddressRange range, u8 marks) noexcept {
     return;
   }
   const Uncancellable uncancellable;
+  // Before the marks, for the sake of an access that they fail. After them, for data that is late.
+  const auto tell = [&] {
+    if (observer_ != nullptr) {
+      observer_->pages_revoked(key_, (marks & NDV_PAGE_GONE) != 0);
+    }
+  };
+  tell();
   mark(range, marks);
   await_accesses();
+  tell();
   if ((marks & NDV_PAGE_GONE) != 0) {
     mark(range, NDV_PAGE_ABANDONED);
   }

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "embedded/host/heap_anchors.hpp"
+#include "embedded/host/observer.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/host/user_memory.hpp"
 #include "engine/engine.h"
@@ -24,18 +25,23 @@ class MemoryWatch {
  public:
   class Regions;
 
-  explicit MemoryWatch(const ndv_mr_attr& attr);
+  // `observer` may be null.
+  MemoryWatch(const ndv_mr_attr& attr, Observer* observer);
   ~MemoryWatch();
   MemoryWatch(const MemoryWatch&) = delete;
   MemoryWatch& operator=(const MemoryWatch&) = delete;
 
-  void start(ndv_mr* mr) noexcept;
+  void start(ndv_mr* mr, u32 access) noexcept;
   // ndv_mr_change() and ndv_mr_destroy(), for which whoever takes pages away has to wait. A region
   // that moves needs a `successor`, which is started if it does.
   int change_region(ndv_mr_attr attr, MemoryWatch* successor) noexcept;
   int destroy_region() noexcept;
 
   AddressRange pages() const { return bytes_.touched_pages(); }
+  // Null if there is none, or if the region has none of `bytes`.
+  Observer* observer_of(AddressRange bytes) const {
+    return bytes_.overlaps(bytes) ? observer_ : nullptr;
+  }
   HeapClaim& heap_claim() { return heap_claim_; }
 
   // These take ndv_page_marks, and pass over what lies outside the region. When revoke() returns,
@@ -71,6 +77,8 @@ class MemoryWatch {
   static Index* index_;
 
   const AddressRange bytes_;
+  Observer* const observer_;
+  u32 key_ = 0;
   // From calloc(), so that those of a huge region take no memory until they are set.
   const std::unique_ptr<u8, decltype(&std::free)> marks_;
   HeapClaim heap_claim_{bytes_};

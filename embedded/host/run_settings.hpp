@@ -7,6 +7,7 @@
 
 #include "fabric/directory.hpp"
 #include "fabric/shape.hpp"
+#include "fabric/trial.hpp"
 
 namespace ndv::host {
 
@@ -16,12 +17,17 @@ struct RunSettings {
   std::string fabric_path = fabric::default_path();
   bool wants_sharing = fabric::wants_sharing();
   fabric::Shape shape = fabric::Shape::from_environment();
+  fabric::Trial trial = fabric::Trial::from_environment();
 };
 
 // As the first call found them, which throws if they are wrong. They outlast the exit handlers.
 inline const RunSettings& run_settings() {
   static const RunSettings& settings = *new RunSettings;
   return settings;
+}
+
+inline const fabric::DeviceLimits& device_limits() {
+  return run_settings().trial.limits();
 }
 
 }  // namespace ndv::host

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 
 add_library(ndv_device STATIC data_path.cpp)
-target_link_libraries(ndv_device PUBLIC ndv_udp ndv_shm)
+target_link_libraries(ndv_device PUBLIC ndv_strict ndv_udp ndv_shm)
 
 add_library(ndverbs-embedded MODULE
   control_requests.cpp netlink_file.cpp process_device.cpp stand_in.cpp)

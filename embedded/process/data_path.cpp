@@ -3,7 +3,10 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+
 #include "embedded/host/call.hpp"
+#include "embedded/host/planned_failures.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 #include "engine/roce/grh.h"
 
@@ -44,10 +47,13 @@ DataPath& data_path_at(u64 address) {
 }  // namespace
 
 DataPath::DataPath(const fabric::Directory& directory, const fabric::Shape& shape,
-                   DataPathServices services)
+                   const fabric::Trial& trial, DataPathServices services)
     : shape_(shape),
       services_(std::move(services)),
       ops_(make_ops(services_)),
+      direct_calls_(make_direct_calls(trial.seed.has_value())),
+      fails_requests_(std::ranges::count(trial.failures(), fabric::PlannedFailure::kCompletion,
+                                         &fabric::PlannedFailure::verb) != 0),
       capture_(shape.capture.empty() ? std::nullopt : std::optional<host::Capture>(shape.capture)),
       membership_(directory) {
   const ndv_device_config config{&ops_, this, static_cast<u32>(::getpagesize()), kBudget,
@@ -57,6 +63,13 @@ DataPath::DataPath(const fabric::Directory& directory, const fabric::Shape& shap
     fabric::fail(-error, "cannot create the device");
   }
   engine_.reset(made);
+  if (trial.seed) {
+    inspector_ = std::make_unique<strict::Inspector>(made, *trial.seed, trial.collector);
+  }
+  if (!trial.is_ordinary()) {
+    trial_ = {[](const char* verb) { return host::planned_error(verb); },
+              inspector_ ? &inspector_->calls() : nullptr, trial.limits().atomic_cap == 0 ? 1 : 0};
+  }
   if (!shape.netdev.empty()) {
     wire_ = std::make_unique<udp::Wire>(shape.netdev, made, membership_, link_,
                                         services_.is_local_address,
@@ -68,7 +81,23 @@ DataPath::DataPath(const fabric::Directory& directory, const fabric::Shape& shap
 }
 
 DataPath::~DataPath() {
+  if (inspector_) {
+    inspector_->stop();
+  }
   progress_.stop();
+}
+
+void DataPath::catch_up() {
+  progress_.catch_up();
+  if (inspector_) {
+    inspector_->hurry();
+  }
+}
+
+void DataPath::at_exit() noexcept {
+  if (inspector_) {
+    inspector_->settle();
+  }
 }
 
 u32 DataPath::claim_qpns() {
@@ -118,11 +147,13 @@ ndv_link* DataPath::route(const ndv_path& path, u32 qpn) {
   return membership_.owns(host::block_of(qpn)) ? ndv_loopback_link(engine()) : link_.link_to(qpn);
 }
 
-void DataPath::prepare_path(const ndv_path& path, u32 qpn) noexcept {
+bool DataPath::prepare_path(const ndv_path& path, u32 qpn) noexcept {
   progress_.follow_caller();
-  if (!ndv_gid_is_multicast(path.dgid) && route(path, qpn) == &link_) {
-    link_.peers().connect(qpn);
+  if (ndv_gid_is_multicast(path.dgid) || route(path, qpn) != &link_) {
+    return true;
   }
+  link_.peers().connect(qpn);
+  return route(path, qpn) != &link_;
 }
 
 // A frame between two processes that share the capture is recorded by its sender.
@@ -138,7 +169,7 @@ void DataPath::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
 }
 
 void DataPath::set_conditions(const fabric::Conditions& conditions) {
-  const bool is_tapped = conditions.has_fault() || capture_;
+  const bool is_tapped = conditions.has_fault() || capture_ || inspector_ || fails_requests_;
   faults_.set(conditions, membership_.self().index);
   ndv_store(&exports_.layout().is_tapped, is_tapped ? 1U : 0U);
   ndv_device_set_tap(engine(), is_tapped ? &kTap : nullptr);
@@ -152,7 +183,7 @@ void DataPath::capture_mad(const ndv_path& path, udp::Mad mad) const {
 }
 
 void DataPath::offer_direct_calls(ndv_context_response& response) {
-  response.direct_calls = reinterpret_cast<uintptr_t>(&kDirectCalls);
+  response.direct_calls = reinterpret_cast<uintptr_t>(&direct_calls_);
   response.direct_context = reinterpret_cast<uintptr_t>(this);
 }
 
@@ -164,12 +195,13 @@ const ndv_tap DataPath::kTap = {
     .observe = [](void* host, const ndv_frame* frame, u32 mtu,
                   bool arriving) { of(host).observe(*frame, mtu, arriving); },
     .delay = [](void* host) { return of(host).faults_.delay(); },
+    .fate = [](void*) -> u8 { return host::planned_error(fabric::PlannedFailure::kCompletion); },
 };
 
 ndv_host_ops DataPath::make_ops(const DataPathServices& services) {
   return {
       .pin = services.pin,
-      .unpin = [](void*, ndv_pin*) {},
+      .unpin = services.unpin,
       .create_io_page = services.create_io_page,
       .destroy_io_page = services.destroy_io_page,
       .claim_qpns = [](void* host,
@@ -218,17 +250,31 @@ const ndv_export_ops DataPath::kExportOps = {
     .await_qp = [](void* host, u32 qpn) { of(host).link_.await_qp(qpn); },
 };
 
-const ndv_direct_calls DataPath::kDirectCalls = {
-    .map_page = map_page,
-    .find_queue = [](u64 address,
-                     u32 qpn) { return ndv_find_queue(data_path_at(address).engine(), qpn); },
-    .doorbell = ndv_queue_doorbell,
-    .progress = [](u64 address) -> u32 {
+ndv_direct_calls DataPath::make_direct_calls(bool is_strict) {
+  ndv_direct_calls calls = {
+      .map_page = map_page,
+      .find_queue = [](u64 address,
+                       u32 qpn) { return ndv_find_queue(data_path_at(address).engine(), qpn); },
+      .doorbell = ndv_queue_doorbell,
+      .progress = [](u64 address) -> u32 {
+        DataPath& self = data_path_at(address);
+        return self.progress_.poll(self.link_);
+      },
+      .waiting = [](u64 address) { data_path_at(address).link_.wake_stalled_peers(); },
+      .armed = [](u64 address) { data_path_at(address).progress_.armed(); },
+      .trial = [](u64 address) -> const ndv_trial* {
+        const DataPath& self = data_path_at(address);
+        return self.trial_ ? &*self.trial_ : nullptr;
+      },
+  };
+  if (is_strict) {
+    calls.progress = [](u64 address) -> u32 {
       DataPath& self = data_path_at(address);
-      return self.progress_.poll(self.link_);
-    },
-    .waiting = [](u64 address) { data_path_at(address).link_.wake_stalled_peers(); },
-    .armed = [](u64 address) { data_path_at(address).progress_.armed(); },
-};
+      const unsigned turns = self.inspector_->poll();
+      return turns + self.progress_.poll(self.link_);
+    };
+  }
+  return calls;
+}
 
 }  // namespace ndv

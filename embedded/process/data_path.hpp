@@ -10,6 +10,7 @@
 #include "embedded/host/capture.hpp"
 #include "embedded/host/faults.hpp"
 #include "embedded/shm/fabric_link.hpp"
+#include "embedded/strict/inspector.hpp"
 #include "embedded/udp/farewells.hpp"
 #include "embedded/udp/wire.hpp"
 #include "engine/engine.h"
@@ -18,15 +19,16 @@
 #include "fabric/membership.hpp"
 #include "fabric/roster.hpp"
 #include "fabric/shape.hpp"
+#include "fabric/trial.hpp"
 
 namespace ndv {
 
-// What the device leaves to its creator. engine/host.h says how the first five are called.
+// What the device leaves to its creator. engine/host.h says how the first six are called.
 struct DataPathServices {
   void (*event)(void* owner, ndv_event event);
   void (*completion_event)(void* cq_owner);
-  // The memory is the process's own, so there is nothing to undo.
   int (*pin)(void* context_owner, u64 address, u32 length, ndv_pin* pin);
+  void (*unpin)(void* context_owner, ndv_pin* pin);
   int (*create_io_page)(void* context_owner, u64 mmap_offset, ndv_pin* page);
   void (*destroy_io_page)(void* context_owner, ndv_pin* page);
   // These are called with engine locks held, from any thread.
@@ -39,7 +41,7 @@ class DataPath {
  public:
   // Joins the fabric and starts its threads. Throws std::system_error.
   DataPath(const fabric::Directory& directory, const fabric::Shape& shape,
-           DataPathServices services);
+           const fabric::Trial& trial, DataPathServices services);
   // Only once the engine's contexts are gone. A process may also exit without it.
   ~DataPath();
   DataPath(const DataPath&) = delete;
@@ -48,15 +50,18 @@ class DataPath {
   ndv_device* engine() const { return engine_.get(); }
   const fabric::Membership& membership() const { return membership_; }
   host::PeerWatch& peer_watch() { return peer_watch_; }
+  // Null outside strict mode.
+  host::Observer* observer() const { return inspector_.get(); }
   // Null without a netdev.
   udp::MadPort* mad_port() const { return wire_.get(); }
   udp::Farewells* farewells() const { return farewells_.get(); }
 
   void set_conditions(const fabric::Conditions& conditions);
   // Handles the frames that other processes have sent so far.
-  void catch_up() { progress_.catch_up(); }
-  // Makes the link to QP `qpn` ahead of the first post.
-  void prepare_path(const ndv_path& path, u32 qpn) noexcept;
+  void catch_up();
+  void at_exit() noexcept;
+  // Makes the link to QP `qpn` ahead of the first post. The result is as for uverbs::Device.
+  bool prepare_path(const ndv_path& path, u32 qpn) noexcept;
   // Takes the acknowledgements that have come.
   void collect() noexcept { progress_.collect(); }
   // Adds a management datagram to the capture, if there is one.
@@ -74,7 +79,7 @@ class DataPath {
   static ndv_host_ops make_ops(const DataPathServices& services);
   static const ndv_export_ops kExportOps;
   static const ndv_count_ops kCountOps;
-  static const ndv_direct_calls kDirectCalls;
+  static ndv_direct_calls make_direct_calls(bool is_strict);
   static const ndv_tap kTap;
 
   u32 claim_qpns();
@@ -91,6 +96,9 @@ class DataPath {
   const fabric::Shape shape_;
   const DataPathServices services_;
   const ndv_host_ops ops_;
+  const ndv_direct_calls direct_calls_;
+  std::optional<ndv_trial> trial_;
+  const bool fails_requests_;
   const std::optional<host::Capture> capture_;
   host::Faults faults_;
   fabric::Membership membership_;
@@ -99,6 +107,7 @@ class DataPath {
   shm::ExportTable exports_{capture_ ? capture_->id() : 0};
   shm::FabricLink link_{membership_, exports_, progress_, peer_watch_};
   std::unique_ptr<ndv_device, void (*)(ndv_device*)> engine_{nullptr, ndv_device_destroy};
+  std::unique_ptr<strict::Inspector> inspector_;
   std::unique_ptr<udp::Wire> wire_;
   std::unique_ptr<udp::Farewells> farewells_;
 };

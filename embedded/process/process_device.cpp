@@ -81,6 +81,7 @@ void ProcessDevice::at_exit() {
   const std::unique_lock lock(shared_device.mutex, std::try_to_lock);
   if (lock && shared_device.shares != 0 && shared_device.process == ::getpid()) {
     shared_device.device->control_thread_.run_exit_tasks();
+    shared_device.device->data_path_.at_exit();
   }
 }
 
@@ -113,7 +114,41 @@ void ProcessDevice::report_to_witness() noexcept try {
   host::debug(error.what());
 }
 
-// A context's owner is its IoPages, and that of a CQ, QP or SRQ is its EventObject.
+// Nothing is really locked. The errors are those of Linux.
+int ProcessDevice::lock_memory(u64 bytes) noexcept {
+  if (locked_memory_.take(bytes)) {
+    return 0;
+  }
+  if (!has_named_memlock_.exchange(true)) {
+    std::fprintf(
+        stderr,
+        "ndverbs: cannot pin %llu more bytes: %llu are pinned, and the locked-memory limit "
+        "(ndv run --limit memlock) is %llu bytes.\n",
+        bytes, u64{locked_memory_.used()}, u64{locked_memory_.limit()});
+  }
+  return locked_memory_.limit() == 0 ? EPERM : ENOMEM;
+}
+
+host::Quota::Share ProcessDevice::count_as_locked(host::AddressRange bytes) {
+  const u64 length = bytes.is_empty() ? 0 : bytes.touched_pages().length();
+  const int error = lock_memory(length);
+  uverbs::require(error == 0, error, "the locked-memory limit has been reached");
+  return {locked_memory_, length};
+}
+
+host::Quota::Share ProcessDevice::count_qp() {
+  if (!qps_.take(1)) {
+    uverbs::refuse(ENOMEM, "the process has max_qp QPs already: %llu", u64{qps_.limit()});
+  }
+  return {qps_, 1};
+}
+
+unsigned ProcessDevice::active_mtu() const {
+  return std::min<u64>(network_.gids()->path_mtu(), host::device_limits().active_mtu);
+}
+
+// A context's owner is its IoPages, and that of a CQ, QP or SRQ is its EventObject. A pin's cookie
+// is its length.
 DataPathServices ProcessDevice::services() {
   return {
       .event = [](void* owner,
@@ -124,8 +159,16 @@ DataPathServices ProcessDevice::services() {
           },
       .pin =
           [](void*, u64 address, u32 length, ndv_pin* pin) {
-            *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)), nullptr};
-            return host::check_memory(address, length, true);
+            const uintptr_t bytes = host::AddressRange::round_up(length);
+            *pin = {reinterpret_cast<void*>(static_cast<uintptr_t>(address)),
+                    reinterpret_cast<void*>(bytes)};
+            const int error = host::check_memory(address, length, true);
+            return error != 0 ? error : -shared_device.device->lock_memory(bytes);
+          },
+      .unpin =
+          [](void*, ndv_pin* pin) {
+            shared_device.device->locked_memory_.give_back(
+                reinterpret_cast<uintptr_t>(pin->cookie));
           },
       .create_io_page =
           [](void* owner, u64 offset, ndv_pin* page) {
@@ -171,7 +214,7 @@ void ProcessDevice::follow_conditions(bool gids_changed) {
   const u32 down = table->has_carrier() ? conditions.down_ports : UINT32_MAX;
   const u32 changed = down_ports_.exchange(down) ^ down;
   data_path_.set_conditions(conditions);
-  ndv_device_set_mtu(data_path_.engine(), table->path_mtu());
+  ndv_device_set_mtu(data_path_.engine(), active_mtu());
   sysfs::publish_tree(directory_, shape_, *table, down);
 
   using enum uverbs::DeviceUser::PortChange;

@@ -38,7 +38,11 @@ class ProcessDevice final : uverbs::Device {
     return network_.is_in_fabric(address);
   }
   bool is_up(fabric::PortId port) const override { return (down_ports_ & port.bit()) == 0; }
+  unsigned active_mtu() const override;
   u64 counter(ndv_counter which) const override;
+  host::Observer* observer() override { return data_path_.observer(); }
+  host::Quota::Share count_qp() override;
+  host::Quota::Share count_as_locked(host::AddressRange bytes) override;
   void add_user(uverbs::DeviceUser& user) override;
   void remove_user(uverbs::DeviceUser& user) override;
   host::ControlThread& control_thread() override { return control_thread_; }
@@ -46,8 +50,8 @@ class ProcessDevice final : uverbs::Device {
   std::shared_ptr<ndv_context> create_context(uverbs::IoPages& pages,
                                               const ndv_context_request& request,
                                               ndv_context_response& response) override;
-  void prepare_path(const ndv_path& path, u32 qpn) noexcept override {
-    data_path_.prepare_path(path, qpn);
+  bool prepare_path(const ndv_path& path, u32 qpn) noexcept override {
+    return data_path_.prepare_path(path, qpn);
   }
   void collect() noexcept override { data_path_.collect(); }
   void catch_up() override { data_path_.catch_up(); }
@@ -58,6 +62,7 @@ class ProcessDevice final : uverbs::Device {
   }
 
   DataPathServices services();
+  int lock_memory(u64 bytes) noexcept;
   void follow_conditions(bool gids_changed);
   void report_to_witness() noexcept;
 
@@ -70,7 +75,10 @@ class ProcessDevice final : uverbs::Device {
   const fabric::Directory directory_ = host::run_settings().open_fabric();
   const uint64_t witnessed_run_ = fabric::witnessed_run();
   sysfs::Network network_{directory_, shape_};
-  DataPath data_path_{directory_, shape_, services()};
+  host::Quota qps_{host::device_limits().max_qp};
+  host::Quota locked_memory_{host::device_limits().memlock};
+  std::atomic<bool> has_named_memlock_ = false;
+  DataPath data_path_{directory_, shape_, host::run_settings().trial, services()};
   const fabric::Descriptor control_ = data_path_.membership().listen(fabric::Service::kControl);
   std::atomic<u32> down_ports_ = 0;
 

@@ -14,6 +14,7 @@
 #include "embedded/host/heap_watch.hpp"
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
+#include "embedded/host/planned_failures.hpp"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/process/netlink_file.hpp"
@@ -200,6 +201,7 @@ const HeapCalls* heap_calls(void (*next_free)(void*)) {
   ::pthread_atfork(cm::Manager::before_fork, cm::Manager::after_fork_in_parent,
                    cm::Manager::after_fork_in_child);
   ::pthread_atfork(nullptr, nullptr, host::MemoryWatch::after_fork_in_child);
+  ::pthread_atfork(nullptr, nullptr, host::forget_counted_calls);
 }
 
 [[gnu::destructor]] void take_leave() {

@@ -6,6 +6,8 @@
 #include <memory>
 
 #include "embedded/host/control_thread.hpp"
+#include "embedded/host/observer.hpp"
+#include "embedded/host/quota.hpp"
 #include "embedded/udp/farewells.hpp"
 #include "engine/engine.h"
 #include "fabric/control.hpp"
@@ -41,7 +43,15 @@ class Device {
   // Whether another process of the fabric has the address, which may be in another namespace.
   virtual bool is_in_fabric(const fabric::Gid& address) const = 0;
   virtual bool is_up(fabric::PortId port) const = 0;
+  // In bytes.
+  virtual unsigned active_mtu() const = 0;
   virtual u64 counter(ndv_counter which) const = 0;
+
+  // Null outside strict mode.
+  virtual host::Observer* observer() = 0;
+  // Both throw Refusal at a limit that the run has set.
+  virtual host::Quota::Share count_qp() = 0;
+  virtual host::Quota::Share count_as_locked(host::AddressRange bytes) = 0;
 
   // These wait for the control thread, so the caller must hold no lock that the user's calls take.
   virtual void add_user(DeviceUser& user) = 0;
@@ -54,8 +64,9 @@ class Device {
   virtual std::shared_ptr<ndv_context> create_context(IoPages& pages,
                                                       const ndv_context_request& request,
                                                       ndv_context_response& response) = 0;
-  // Makes the link to QP `qpn`, so that the first post does not have to.
-  virtual void prepare_path(const ndv_path& path, u32 qpn) noexcept = 0;
+  // Makes the link to QP `qpn`, so that the first post does not have to. False if the path stays in
+  // the fabric, and no QP there can have that number.
+  virtual bool prepare_path(const ndv_path& path, u32 qpn) noexcept = 0;
   // Takes the acknowledgements that have come.
   virtual void collect() noexcept = 0;
   // Handles the frames that other processes have sent so far.

@@ -2,16 +2,18 @@
 #include <algorithm>
 
 #include "abi/identity.h"
+#include "embedded/host/planned_failures.hpp"
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
+#include "embedded/uverbs/lowered_limits.hpp"
 
 namespace ndv::uverbs {
 namespace {
 
-constexpr u32 kAtomicsAreGlobal = 2;
 constexpr u8 kAckDelay = 15;  // 4.096 us * 2^15: the responder may have to be scheduled first
 
 ib_uverbs_query_device_resp device_attributes(const Context& context) {
+  const fabric::DeviceLimits& limits = device_limits();
   ib_uverbs_query_device_resp device{};
   device.node_guid = htobe64(fabric::node_guid(context.device_index()));
   device.sys_image_guid = device.node_guid;
@@ -19,25 +21,25 @@ ib_uverbs_query_device_resp device_attributes(const Context& context) {
   device.vendor_id = NDV_VENDOR_ID;
   device.vendor_part_id = NDV_VENDOR_PART_ID;
   device.device_cap_flags = NDV_DEVICE_CAPS;
-  device.atomic_cap = kAtomicsAreGlobal;
+  device.atomic_cap = limits.atomic_cap;
   device.local_ca_ack_delay = kAckDelay;
   device.phys_port_cnt = context.device().shape().ports;
   device.page_size_cap = ~u64{host::page_size() - 1};
   device.max_pkeys = 1;
   device.max_pd = NDV_MAX_PD;
   device.max_mr = NDV_MAX_MR;
-  device.max_mr_size = NDV_MAX_MR_SIZE;
+  device.max_mr_size = limits.max_mr_size;
   device.max_mw = NDV_MAX_MW;
   device.max_ah = NDV_MAX_AH;
   device.max_cq = NDV_MAX_CQ;
-  device.max_cqe = NDV_MAX_CQE;
-  device.max_qp = NDV_MAX_QP;
-  device.max_qp_wr = NDV_MAX_QP_WR;
-  device.max_sge = NDV_MAX_SGE;
-  device.max_sge_rd = NDV_MAX_SGE;
-  device.max_qp_rd_atom = NDV_MAX_RD_ATOMIC;
-  device.max_qp_init_rd_atom = NDV_MAX_RD_ATOMIC;
-  device.max_res_rd_atom = NDV_MAX_RD_ATOMIC * NDV_MAX_QP;
+  device.max_cqe = limits.max_cqe;
+  device.max_qp = limits.max_qp;
+  device.max_qp_wr = limits.max_qp_wr;
+  device.max_sge = limits.max_sge;
+  device.max_sge_rd = limits.max_sge;
+  device.max_qp_rd_atom = limits.max_qp_rd_atom;
+  device.max_qp_init_rd_atom = limits.max_qp_rd_atom;
+  device.max_res_rd_atom = limits.max_qp_rd_atom * limits.max_qp;
   device.max_srq = NDV_MAX_SRQ;
   device.max_srq_wr = NDV_MAX_SRQ_WR;
   device.max_srq_sge = NDV_MAX_SGE;
@@ -57,6 +59,7 @@ void get_context(const Command& command) {
 
   command.attributes().write(UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, u32{kCompletionVectors});
   if (!opened.inherited) {
+    require_unplanned(host::planned_error("ibv_open_device"));
     const auto events = std::make_shared<EventQueue>(EventQueue::Kind::kAsynchronous);
     command.set_context(std::make_unique<Context>(opened.share(), opened.index,
                                                   ContextOrigin{driver_request, events}));

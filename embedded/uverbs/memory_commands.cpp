@@ -4,6 +4,7 @@
 
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
+#include "embedded/uverbs/lowered_limits.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -32,6 +33,7 @@ void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
 void check_region(const ndv_mr_attr& attr) {
   const auto start = reinterpret_cast<u64>(attr.memory.start);
   require_success(ndv_mr_check(&attr));
+  require_within("length", attr.length, device_limits().max_mr_size);
   if (attr.length == 0 && start % host::page_size() == 0) {
     refuse(EINVAL, "length 0 at addr %#llx, the start of a page, covers no page", start);
   }
@@ -69,11 +71,14 @@ void reg_mr(const Command& command) {
   region.attr.access = request.access_flags;
   region.attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
   check_region(region.attr);
-  region.watch = std::make_unique<host::MemoryWatch>(region.attr);
+  Device& device = command.context().device();
+  region.locked =
+      device.count_as_locked(host::AddressRange::of(region.attr.memory.start, request.length));
+  region.watch = std::make_unique<host::MemoryWatch>(region.attr, device.observer());
 
   response.mr_handle = command.objects().add(
       std::move(object), [&] { return ndv_mr_create(&region.attr, &region.mr); });
-  region.watch->start(region.mr);
+  region.watch->start(region.mr, region.attr.access);
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);
 }
@@ -100,11 +105,15 @@ void rereg_mr(const Command& command) {
   check_region(attr);
 
   const bool moves = (request.flags & kChangeTranslation) != 0;
-  auto successor = moves ? std::make_unique<host::MemoryWatch>(attr) : nullptr;
+  Device& device = command.context().device();
+  auto locked =
+      device.count_as_locked(host::AddressRange::of(attr.memory.start, moves ? attr.length : 0));
+  auto successor = moves ? std::make_unique<host::MemoryWatch>(attr, device.observer()) : nullptr;
   require_success(region.watch->change_region(attr, successor.get()));
   region.attr = attr;
   if (moves) {
     region.watch = std::move(successor);
+    region.locked = std::move(locked);
   }
   response.lkey = response.rkey = ndv_mr_key(region.mr);
   command.respond(response);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "embedded/host/call.hpp"
+#include "embedded/host/planned_failures.hpp"
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
 
@@ -64,6 +65,7 @@ void invoke_write(const Command& command) {
       command.attributes().output(UVERBS_ATTR_CORE_OUT).empty()) {
     throw QuietRefusal(ENOSPC, "there is no room for the response");
   }
+  require_unplanned(host::planned_error(found->verb));
   found->handler(command);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "embedded/host/memory_watch.hpp"
+#include "embedded/host/quota.hpp"
 #include "embedded/uverbs/event_queue.hpp"
 #include "engine/engine.h"
 #include "fabric/shape.hpp"
@@ -27,12 +28,19 @@ struct Object {
 
 // The engine knows it as its object's owner.
 struct EventObject : Object {
-  EventObject(std::shared_ptr<EventQueue> queue, u64 user_handle)
-      : events(std::move(queue), user_handle) {}
+  EventObject(std::shared_ptr<EventQueue> queue, u64 handle, host::Observer* its_observer)
+      : events(std::move(queue), handle), user_handle(handle), observer(its_observer) {}
+  ~EventObject() override {
+    if (observer != nullptr) {
+      observer->queue_destroyed(user_handle);
+    }
+  }
 
   void* as_owner() { return this; }
 
   EventSource events;
+  const u64 user_handle;
+  host::Observer* const observer;
 };
 
 struct Pd final : Object {
@@ -47,6 +55,7 @@ struct Mr final : Object {
   ndv_mr* mr = nullptr;
   ndv_mr_attr attr{};
   std::unique_ptr<host::MemoryWatch> watch;
+  host::Quota::Share locked;
 };
 
 struct Mw final : Object {
@@ -68,8 +77,10 @@ struct Ah final : Object {
 };
 
 struct Cq final : EventObject {
-  Cq(std::shared_ptr<EventQueue> queue, std::shared_ptr<EventQueue> channel, u64 user_handle)
-      : EventObject(std::move(queue), user_handle), completions(std::move(channel), user_handle) {}
+  Cq(std::shared_ptr<EventQueue> queue, std::shared_ptr<EventQueue> channel, u64 handle,
+     host::Observer* its_observer)
+      : EventObject(std::move(queue), handle, its_observer),
+        completions(std::move(channel), handle) {}
 
   int destroy() override { return ndv_cq_destroy(cq); }
 
@@ -94,11 +105,15 @@ struct Qp final : EventObject {
     for (const auto& [gid, lid] : std::exchange(groups, {})) {
       ndv_qp_detach_group(qp, gid.data());
     }
+    if (observer != nullptr) {
+      observer->qp_destroying(ndv_qp_number(qp));
+    }
     return ndv_qp_destroy(qp);
   }
 
   ndv_qp* qp = nullptr;
   unsigned device = 0;
+  host::Quota::Share counted;
   std::set<std::pair<fabric::Gid, u16>> groups;
 };
 

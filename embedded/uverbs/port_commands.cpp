@@ -42,7 +42,7 @@ ib_uverbs_query_port_resp port_attributes(const Context& context, u64 number) {
   }
   port.port_cap_flags = fabric::port_capabilities(device.shape());
   port.max_mtu = mtu_code(4096);
-  port.active_mtu = mtu_code(gids->path_mtu());
+  port.active_mtu = mtu_code(device.active_mtu());
   port.active_width = fabric::kPortWidth;
   port.active_speed = fabric::kPortSpeed;
   port.max_vl_num = kOneVirtualLane;
@@ -115,10 +115,13 @@ bool is_in_reach(const Device& device, const fabric::Gid& gid) {
 
 // Linux looks up the route to a unicast destination, and then waits for its neighbour to answer. A
 // port without addresses has only its own GID to reach the loopback addresses from.
-void follow_route(const Device& device, int ifindex, ndv_path& path) {
+void follow_route(Device& device, int ifindex, ndv_path& path) {
   const fabric::Gid destination = host::gid_at(path.dgid);
   if (ndv_gid_is_ipv4(path.sgid) != ndv_gid_is_ipv4(path.dgid) &&
       !device.gids()->addresses().empty()) {
+    if (host::Observer* observer = device.observer()) {
+      observer->families_differ(ndv_gid_is_ipv4(path.sgid));
+    }
     refuse(EINVAL, "sgid_index %u has %s, which is of another IP version than dgid %s",
            path.sgid_index, text_of_gid(path.sgid).data(), text_of_gid(path.dgid).data());
   }

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "embedded/uverbs/handlers.hpp"
+#include "embedded/uverbs/lowered_limits.hpp"
 
 namespace ndv::uverbs {
 namespace {
@@ -60,12 +61,17 @@ ndv_qp_attr requested_attributes(const ib_uverbs_modify_qp& request) {
   return attr;
 }
 
+ndv_qp_attr attributes_of(const Qp& qp) {
+  ndv_qp_attr attr{};
+  ndv_qp_init init{};
+  ndv_qp_query(qp.qp, &attr, &init);
+  return attr;
+}
+
 // A path that comes later than RTR, and without a port, moves the QP to its own.
 void match_ports(const Qp& qp, u8 port_of_path, ndv_qp_attr& attr, u32& mask) {
   if ((mask & NDV_QP_STATE) != 0 && attr.state == NDV_QPS_RTR) {
-    ndv_qp_attr current{};
-    ndv_qp_init init{};
-    ndv_qp_query(qp.qp, &current, &init);
+    const ndv_qp_attr current = attributes_of(qp);
     if (port_of_path != current.port) {
       refuse(EINVAL, "ah_attr.port_num %u is not the QP's port, %u", port_of_path, current.port);
     }
@@ -95,13 +101,46 @@ ib_uverbs_qp_dest reported_path(const ndv_qp_attr& attr) {
   return vector;
 }
 
+void check_caps(const ndv_qp_init& init) {
+  const fabric::DeviceLimits& limits = device_limits();
+  require_within("max_send_wr", init.caps.max_send_wr, limits.max_qp_wr);
+  require_within("max_send_sge", init.caps.max_send_sge, limits.max_sge);
+  require_within("max_inline_data", init.caps.max_inline_data, limits.max_inline_data);
+  if (init.srq == nullptr) {
+    require_within("max_recv_wr", init.caps.max_recv_wr, limits.max_qp_wr);
+    require_within("max_recv_sge", init.caps.max_recv_sge, limits.max_sge);
+  }
+}
+
+// The provider keeps to these, though its rings may hold more.
 template <typename Response>
 void report_caps(Response& response, const ndv_qp_caps& caps) {
-  response.max_send_wr = caps.max_send_wr;
-  response.max_recv_wr = caps.max_recv_wr;
-  response.max_send_sge = caps.max_send_sge;
-  response.max_recv_sge = caps.max_recv_sge;
-  response.max_inline_data = caps.max_inline_data;
+  const fabric::DeviceLimits& limits = device_limits();
+  response.max_send_wr = std::min<u64>(caps.max_send_wr, limits.max_qp_wr);
+  response.max_recv_wr = std::min<u64>(caps.max_recv_wr, limits.max_qp_wr);
+  response.max_send_sge = std::min<u64>(caps.max_send_sge, limits.max_sge);
+  response.max_recv_sge = std::min<u64>(caps.max_recv_sge, limits.max_sge);
+  response.max_inline_data = std::min<u64>(caps.max_inline_data, limits.max_inline_data);
+}
+
+// A value that no device takes is left to the engine, which names all that is wrong in its order.
+void keep_to_lowered_limits(ndv_qp_attr& attr, u32 mask) {
+  const fabric::DeviceLimits& limits = device_limits();
+  const auto check = [&](u32 bit, const char* name, u64 value, u64 limit, u64 usual) {
+    if ((mask & bit) != 0 && value <= usual) {
+      require_within(name, value, limit);
+    }
+  };
+  const fabric::DeviceLimits usual;
+  check(NDV_QP_MAX_RD_ATOMIC, "max_rd_atomic", attr.max_rd_atomic, limits.max_qp_rd_atom,
+        usual.max_qp_rd_atom);
+  check(NDV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr.max_dest_rd_atomic,
+        limits.max_qp_rd_atom, usual.max_qp_rd_atom);
+  check(NDV_QP_PATH_MTU, "path_mtu", u64{128} << std::min(attr.path_mtu, 8U), limits.active_mtu,
+        usual.active_mtu);
+  if (limits.atomic_cap == 0) {
+    attr.access &= ~u32{NDV_ACCESS_REMOTE_ATOMIC};
+  }
 }
 
 // To uverbs the LID is part of a group's name, while a RoCE device ignores it.
@@ -117,14 +156,19 @@ void create_qp(const Command& command) {
   const auto request = command.request<ib_uverbs_create_qp>();
   require_user_qp_type(request.qp_type);
   HandleTable& objects = command.objects();
-  auto object = std::make_unique<Qp>(command.context().async_events(), request.user_handle);
+  Device& device = command.context().device();
+  auto object = std::make_unique<Qp>(command.context().async_events(), request.user_handle,
+                                     device.observer());
   object->device = command.context().device_index();
+  const Cq& send_cq = objects.get<Cq>(request.send_cq_handle);
+  const Cq& recv_cq = objects.get<Cq>(request.recv_cq_handle);
+  const Srq* srq = request.is_srq != 0 ? &objects.get<Srq>(request.srq_handle) : nullptr;
   ndv_qp_init init{
       .owner = object->as_owner(),
       .type = request.qp_type,
-      .send_cq = objects.get<Cq>(request.send_cq_handle).cq,
-      .recv_cq = objects.get<Cq>(request.recv_cq_handle).cq,
-      .srq = request.is_srq != 0 ? objects.get<Srq>(request.srq_handle).srq : nullptr,
+      .send_cq = send_cq.cq,
+      .recv_cq = recv_cq.cq,
+      .srq = srq != nullptr ? srq->srq : nullptr,
       .caps = {request.max_send_wr, request.max_recv_wr, request.max_send_sge, request.max_recv_sge,
                request.max_inline_data},
       .signal_all = request.sq_sig_all != 0,
@@ -134,11 +178,17 @@ void create_qp(const Command& command) {
   const auto driver_request = command.driver_request<ndv_qp_request>();
   auto driver_response = command.driver_response<ndv_qp_response>();
 
+  check_caps(init);
+  object->counted = device.count_qp();
   ndv_qp*& qp = object->qp;
   response.qp_handle = objects.add(std::move(object), [&] {
     return ndv_qp_create(pd.pd, &init, &driver_request, &driver_response, &qp);
   });
   response.qpn = ndv_qp_number(qp);
+  if (host::Observer* observer = device.observer()) {
+    observer->qp_created({response.qpn, srq != nullptr ? srq->user_handle : request.user_handle,
+                          send_cq.user_handle, recv_cq.user_handle});
+  }
   report_caps(response, init.caps);
   command.respond(response);
   command.respond_as_driver(driver_response);
@@ -157,6 +207,7 @@ void modify_qp(const Command& command) {
   }
 
   ndv_qp_attr attr = requested_attributes(request);
+  keep_to_lowered_limits(attr, mask);
   if ((mask & NDV_QP_PATH) != 0) {
     match_ports(qp, request.dest.port_num, attr, mask);
     attr.path = resolve_path(command.context(), request.dest);
@@ -166,14 +217,23 @@ void modify_qp(const Command& command) {
     resolve_path(command.context(), request.alt_dest);
   }
   Device& device = command.context().device();
-  if ((mask & NDV_QP_PATH) != 0 && (mask & NDV_QP_DEST_QPN) != 0) {
-    device.prepare_path(attr.path, attr.dest_qpn);
-  }
+  const bool connects = (mask & NDV_QP_PATH) != 0 && (mask & NDV_QP_DEST_QPN) != 0;
+  const bool peer_exists = !connects || device.prepare_path(attr.path, attr.dest_qpn);
   // A request that has been acknowledged must be neither flushed nor waited for.
   if ((mask & NDV_QP_STATE) != 0 && (attr.state == NDV_QPS_ERR || attr.state == NDV_QPS_SQD)) {
     device.collect();
   }
+  // Before the change too, since the peer's first request may come at once.
+  const auto tell = [&](u32 known) {
+    if (qp.observer != nullptr) {
+      qp.observer->qp_modified(ndv_qp_number(qp.qp), attr, known, peer_exists);
+    }
+  };
+  if (connects && attributes_of(qp).state == NDV_QPS_INIT) {
+    tell(mask & ~NDV_QP_STATE);
+  }
   require_success(ndv_qp_modify(qp.qp, &attr, mask));
+  tell(mask);
 }
 
 void query_qp(const Command& command) {

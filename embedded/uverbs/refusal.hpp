@@ -54,6 +54,11 @@ inline void require(bool condition, int error, const char* reason) {
   throw Refusal(error, reason.data());
 }
 
+// Takes the result of host::planned_error().
+inline void require_unplanned(int error) {
+  require(error == 0, error, "ndv run --fail has chosen this call");
+}
+
 // Takes the result of a call to the engine.
 inline void require_success(int result) {
   if (result != 0) {

@@ -10,7 +10,8 @@ void create_srq(const Command& command) {
   const auto driver_request = command.driver_request<ndv_srq_request>();
   auto driver_response = command.driver_response<ndv_srq_response>();
 
-  auto object = std::make_unique<Srq>(command.context().async_events(), request.user_handle);
+  auto object = std::make_unique<Srq>(command.context().async_events(), request.user_handle,
+                                      command.context().device().observer());
   object->domain = pd.pd;
   Srq& srq = *object;
   ndv_srq_attr attr{request.max_wr, request.max_sge, request.srq_limit};

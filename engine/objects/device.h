@@ -8,7 +8,7 @@
 #define NDV_ENGINE_DEVICE_H
 
 #include "engine/engine.h"
-#include "engine/link.h"
+#include "engine/inspector.h"
 #include "engine/objects/table.h"
 
 enum ndv_resource {
@@ -54,6 +54,7 @@ struct ndv_device {
 	u8 ports;
 	bool leaving;
 	const struct ndv_tap *tap;
+	struct ndv_inspector *inspector;
 	struct ndv_link loopback;
 	struct ndv_table qp_numbers;
 	struct ndv_table keys;

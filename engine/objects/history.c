@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/objects/keys.h"
-#include "engine/objects/qp.h"
+#include "engine/transport/inspection.h"
 
 void ndv_qp_forget_failure(struct ndv_qp *qp)
 {
@@ -176,6 +176,8 @@ ndv_cold void ndv_qp_record_failure(struct ndv_qp *qp, enum ndv_counter counter,
 		qp->history.failure = reason;
 		describe_first_failure(qp, true, text, sizeof(text));
 		reason = text;
+		if (ndv_is_inspected(qp))
+			ndv_inspect_failure(qp, counter == NDV_COUNT_REQUESTER_ERRORS);
 	}
 	ndv_note_values(qp->device, counter, qp->qpn, "%s fails: %s", subject, reason);
 }

@@ -25,19 +25,11 @@ void ndv_payload_release(struct ndv_device *device, struct ndv_payload *payload)
 /* Do the keys allow the first @length bytes of @list? */
 bool ndv_sg_allows(const struct ndv_pd *pd, struct ndv_sg_list list, u32 length, u32 access);
 
-/* What is left of a payload from @offset on. */
-struct ndv_source {
-	const struct ndv_payload *payload;
-	u32 offset;
-};
-
 /* Copies into @list, unless a key forbids it. */
 bool ndv_sg_scatter(const struct ndv_pd *pd, struct ndv_sg_list list, u32 offset,
 		    struct ndv_source from, u32 length);
 
-/* Both hold at least @length bytes. The last byte becomes visible last. */
-void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length);
-/* The same from a link's own memory, for at least one byte. */
+/* As ndv_payload_copy() from a link's own memory, for at least one byte. */
 void ndv_copy_arrived(void *to, const void *from, u32 length);
 
 static inline struct ndv_span ndv_span_of(const void *bytes, u32 length)

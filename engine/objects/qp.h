@@ -174,6 +174,14 @@ static inline void ndv_qp_event(const struct ndv_qp *qp, enum ndv_event event)
 
 /* The rest need the QP's lock. */
 
+static inline bool ndv_is_inspected(const struct ndv_qp *qp)
+{
+	return ndv_unlikely(qp->device->inspector);
+}
+
+#define NDV_INSPECT(qp, call, ...) \
+	((qp)->device->inspector->ops->call((qp)->device->inspector, __VA_ARGS__))
+
 static inline u32 ndv_expected_psn(const struct ndv_qp *qp)
 {
 	return ndv_load(&qp->record->sequence.psn) & NDV_PSN_MASK;
@@ -230,6 +238,7 @@ static inline void ndv_qp_flush_link(const struct ndv_qp *qp)
 void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state);
 /* For an error that no completion can report. */
 void ndv_qp_fatal(struct ndv_qp *qp, const char *reason);
+void ndv_qp_overrun(struct ndv_qp *qp, const struct ndv_cq *cq);
 /* Does what the state calls for: flushes, and the events that follow the last request. */
 void ndv_qp_settle_slowly(struct ndv_qp *qp);
 
@@ -259,7 +268,7 @@ static ndv_always_inline bool ndv_qp_complete(struct ndv_qp *qp, struct ndv_cq *
 	ndv_lock(&cq->lock);
 	if (ndv_unlikely(!ndv_cq_reserve(cq, &entry))) {
 		ndv_unlock(&cq->lock);
-		ndv_qp_fatal(qp, "its CQ has overrun");
+		ndv_qp_overrun(qp, cq);
 		return false;
 	}
 	memset(entry, 0, offsetof(struct ndv_cqe, reserved));

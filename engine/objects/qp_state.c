@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What follows from a QP's state, whoever has changed it. */
-#include "engine/objects/qp.h"
+#include "engine/transport/inspection.h"
 
 static struct ndv_link *route_of(const struct ndv_qp *qp)
 {
@@ -106,6 +106,13 @@ ndv_cold void ndv_qp_fatal(struct ndv_qp *qp, const char *reason)
 	ndv_qp_event(qp, NDV_EVENT_QP_FATAL);
 }
 
+ndv_cold void ndv_qp_overrun(struct ndv_qp *qp, const struct ndv_cq *cq)
+{
+	if (ndv_is_inspected(qp))
+		NDV_INSPECT(qp, overrun, qp->qpn, cq == qp->send_cq, ndv_load(&cq->ring.entries));
+	ndv_qp_fatal(qp, "its CQ has overrun");
+}
+
 static u8 describe_error(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
 {
 	const struct ndv_cqe *error = subject;
@@ -153,6 +160,8 @@ static void check_drained(struct ndv_qp *qp)
 /* A busy requester settles the QP again when it is done, so its request's error comes first. */
 ndv_cold void ndv_qp_settle_slowly(struct ndv_qp *qp)
 {
+	if (ndv_is_inspected(qp))
+		ndv_inspect_release(qp, true);
 	if (qp->state == NDV_QPS_SQD) {
 		check_drained(qp);
 		return;

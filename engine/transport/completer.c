@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "engine/transport/inspection.h"
 #include "engine/transport/short_way.h"
 #include "engine/transport/subjects.h"
 #include "engine/transport/tap.h"
@@ -22,25 +23,42 @@ static u8 describe_request(const struct ndv_qp *qp, struct ndv_cqe *entry, const
 {
 	const struct ndv_flight *flight = subject;
 
-	entry->byte_cnt = ndv_to_be32(flight->length);
-	entry->wqe_index = ndv_to_be16((u16)(qp->requester.completed - 1));
-	return flight->opcode | NDV_CQE_IS_SEND;
+	return ndv_describe_send(entry, qp->requester.completed - 1, flight->opcode,
+				 flight->length);
 }
 
-static void complete_oldest(struct ndv_qp *qp, const struct ndv_flight *flight,
-			    enum ndv_flow_kind kind)
+static void count_oldest(struct ndv_qp *qp, const struct ndv_flight *flight,
+			 enum ndv_flow_kind kind)
 {
 	struct ndv_flow *flow = &qp->tally->flows[kind];
 
 	qp->requester.completed++;
 	flow->requests++;
 	flow->bytes += flight->length;
+}
+
+static void report_success(struct ndv_qp *qp, const struct ndv_flight *flight)
+{
 	if (flight->signalled)
 		ndv_qp_complete(qp, qp->send_cq, describe_request, flight, false);
 }
 
+static void complete_oldest(struct ndv_qp *qp, const struct ndv_flight *flight,
+			    enum ndv_flow_kind kind)
+{
+	count_oldest(qp, flight, kind);
+	if (ndv_is_inspected(qp))
+		ndv_inspect_success(qp, qp->requester.completed - 1, flight);
+	else
+		report_success(qp, flight);
+}
+
 static void fail_oldest(struct ndv_qp *qp, enum ndv_syndrome syndrome)
 {
+	if (ndv_is_inspected(qp)) {
+		ndv_inspect_release(qp, true);
+		NDV_INSPECT(qp, failed, qp->qpn, qp->requester.completed);
+	}
 	ndv_qp_complete_error(qp, true, (u16)qp->requester.completed++, syndrome);
 }
 
@@ -54,6 +72,7 @@ static void skip_to_oldest(struct ndv_requester *req)
 	req->fetches = 0;
 	req->rnr_wait = false;
 	req->has_delivered = false;
+	req->has_fate = false;
 	req->psn = req->sent_psn;
 	req->unacked = req->sent_psn;
 	req->end_psn = req->sent_psn;
@@ -110,7 +129,8 @@ void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight,
 			   enum ndv_flow_kind kind)
 {
 	qp->requester.unacked = flight->end_psn;
-	complete_oldest(qp, flight, kind);
+	count_oldest(qp, flight, kind);
+	report_success(qp, flight);
 }
 
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
@@ -127,7 +147,7 @@ void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 
 		req->fetches -= ndv_op_fetches(flight->frame_op);
 		qp->tally->flows[kind].further_packets += psn - flight->psn - 1;
-		ndv_completer_succeed(qp, flight, kind);
+		complete_oldest(qp, flight, kind);
 	}
 	/* A response to an earlier try can overtake a retry. */
 	if (ndv_unlikely((s32)(psn - req->psn) > 0))
@@ -224,6 +244,8 @@ static void retry(struct ndv_qp *qp, enum ndv_setback setback)
 	struct ndv_requester *req = &qp->requester;
 
 	if (req->retries++ >= qp->attr.retry_cnt) {
+		if (ndv_is_inspected(qp) && !req->completed)
+			NDV_INSPECT(qp, unanswered, qp->qpn);
 		ndv_completer_fail(qp, &no_response);
 		return;
 	}
@@ -325,6 +347,15 @@ static ndv_cold void take_nak(struct ndv_qp *qp, const struct ndv_frame_header *
 		ndv_note(qp->device, NDV_COUNT_DROPPED_FRAMES, qp->qpn, "a NAK's code is reserved");
 }
 
+static bool fill_sink(struct ndv_qp *qp, struct ndv_sg_list list, u32 offset,
+		      struct ndv_source from, u32 length)
+{
+	if (ndv_is_inspected(qp))
+		return ndv_inspect_scatter(qp, ndv_by_oldest_request(qp), list, offset, from,
+					   length);
+	return ndv_sg_scatter(qp->pd, list, offset, from, length);
+}
+
 /* A bad key anywhere in the list keeps all of the data out. @data is NULL if it had no sink. */
 static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct ndv_payload *data,
 				     u32 length)
@@ -341,7 +372,7 @@ static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct
 	if (data &&
 	    (offset || length == wqe.length ||
 	     ndv_sg_allows(qp->pd, wqe.list, wqe.length, NDV_ACCESS_LOCAL_WRITE)) &&
-	    ndv_sg_scatter(qp->pd, wqe.list, offset, source, length))
+	    fill_sink(qp, wqe.list, offset, source, length))
 		return NULL;
 	ndv_qp_explain_list(qp, qp->pd, wqe.list, NDV_ACCESS_LOCAL_WRITE);
 	return &bad_sink;

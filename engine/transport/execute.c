@@ -3,6 +3,7 @@
 
 #include "engine/roce/grh.h"
 #include "engine/objects/keys.h"
+#include "engine/transport/inspection.h"
 
 static enum ndv_outcome refuse(struct ndv_execution *execution, enum ndv_outcome outcome,
 			       const char *reason)
@@ -47,10 +48,13 @@ static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool 
 
 static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_source from, u32 length)
 {
-	struct ndv_responder *resp = &execution->qp->responder;
+	struct ndv_qp *qp = execution->qp;
+	struct ndv_responder *resp = &qp->responder;
+	const struct ndv_sg_list list = ndv_recv_list(&resp->recv);
 
-	if (!ndv_sg_scatter(ndv_recv_pd(execution->qp), ndv_recv_list(&resp->recv), resp->offset,
-			    from, length))
+	if (ndv_is_inspected(qp) ?
+		    !ndv_inspect_scatter(qp, ndv_by_receive(qp), list, resp->offset, from, length) :
+		    !ndv_sg_scatter(ndv_recv_pd(qp), list, resp->offset, from, length))
 		return bad_recv_key(execution);
 	resp->offset += length;
 	return NDV_DONE;
@@ -127,8 +131,14 @@ static void write_into(struct ndv_span *span, void *argument)
 {
 	const struct ndv_execution *execution = ((struct access *)argument)->execution;
 	const struct ndv_payload sink = { span, 1 };
+	const struct ndv_qp *qp = execution->qp;
 
-	ndv_payload_copy(&sink, execution->source, execution->header->length);
+	span->length = execution->header->length;
+	if (ndv_is_inspected(qp))
+		NDV_INSPECT(qp, place, ndv_by_peer(qp, qp->responder.key), &sink,
+			    execution->source);
+	else
+		ndv_payload_copy(&sink, execution->source, span->length);
 }
 
 static void only_check(struct ndv_span *span, void *argument)
@@ -174,18 +184,30 @@ static enum ndv_outcome execute_write(struct ndv_execution *execution)
 /* 9.7.4.1.4: a read or atomic needs one of the responder's resources. */
 static enum ndv_outcome check_resources(struct ndv_execution *execution)
 {
-	if (!execution->qp->attr.max_dest_rd_atomic || !ndv_responses_have_room(execution->qp))
+	struct ndv_qp *qp = execution->qp;
+
+	if ((ndv_is_inspected(qp) && !ndv_inspect_fetch(qp, execution->header->psn)) ||
+	    !qp->attr.max_dest_rd_atomic || !ndv_responses_have_room(qp))
 		return refuse(execution, NDV_INVALID, "too many reads and atomics are outstanding");
 	return NDV_DONE;
 }
 
 static void read_from(struct ndv_span *span, void *argument)
 {
-	const struct ndv_frame *request = ((struct access *)argument)->execution->request;
+	const struct ndv_execution *execution = ((struct access *)argument)->execution;
+	const struct ndv_frame *request = execution->request;
 	const struct ndv_payload source = { span, 1 };
+	const struct ndv_qp *qp = execution->qp;
+	const struct ndv_source from = { &source, 0 };
 
-	ndv_payload_copy(&request->payload, (struct ndv_source){ &source, 0 },
-			 request->header.length);
+	if (ndv_is_inspected(qp)) {
+		const struct ndv_accessor by = { NDV_BY_LOOPBACK_READ, 0, request->header.src_qpn };
+
+		NDV_INSPECT(qp, exposing, ndv_by_peer(qp, request->header.key), span);
+		NDV_INSPECT(qp, place, by, &request->payload, from);
+	} else {
+		ndv_payload_copy(&request->payload, from, request->header.length);
+	}
 }
 
 /* By loopback the data goes straight to the sink, unless the requester would refuse its packets. */
@@ -236,7 +258,7 @@ u32 ndv_readable_parts(const struct ndv_execution *execution)
 }
 
 /* The CPU's own atomics, so the result holds against every QP and every process. */
-static u64 apply_atomic(const struct ndv_frame_header *header, u64 *word)
+u64 ndv_apply_atomic(const struct ndv_frame_header *header, u64 *word)
 {
 	if (header->op == NDV_FRAME_COMPARE_SWAP)
 		return ndv_compare_exchange(word, header->compare, header->operand);
@@ -252,13 +274,18 @@ static enum ndv_outcome misaligned(struct ndv_execution *execution)
 static void atomic_on(struct ndv_span *span, void *argument)
 {
 	struct access *access = argument;
+	const struct ndv_frame_header *header = access->execution->header;
+	const struct ndv_qp *qp = access->execution->qp;
 	void *word = ndv_memory_map(span->memory, span->offset);
 
 	/* A zero-based key can name an aligned address that is not one in memory. */
 	if ((uintptr_t)word % sizeof(u64))
 		access->outcome = misaligned(access->execution);
+	else if (ndv_is_inspected(qp))
+		access->original =
+			NDV_INSPECT(qp, apply_atomic, ndv_by_peer(qp, header->key), header, word);
 	else
-		access->original = apply_atomic(access->execution->header, word);
+		access->original = ndv_apply_atomic(header, word);
 	ndv_memory_unmap(word);
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The receive that a responder is filling, from its taking to its completion. */
-#include "engine/objects/qp.h"
 #include "engine/roce/grh.h"
+#include "engine/transport/inspection.h"
 
 enum ndv_take_result ndv_responder_hold_recv(struct ndv_qp *qp)
 {
@@ -77,6 +77,11 @@ static u8 describe_held(const struct ndv_qp *qp, struct ndv_cqe *entry, const vo
 void ndv_responder_complete_recv(struct ndv_qp *qp, const struct ndv_frame *last)
 {
 	qp->responder.holds_recv = false;
+	if (ndv_is_inspected(qp))
+		NDV_INSPECT(qp, received, qp->qpn, qp->responder.recv.index);
 	ndv_qp_complete(qp, qp->recv_cq, describe_held, last,
 			last->header.flags & NDV_FRAME_SOLICITED);
+	/* They may have been waiting for this reply. */
+	if (ndv_is_inspected(qp))
+		ndv_inspect_release(qp, true);
 }

@@ -2,6 +2,7 @@
 #include "engine/objects/ah.h"
 #include "engine/transport/delivery.h"
 #include "engine/objects/keys.h"
+#include "engine/transport/inspection.h"
 #include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
@@ -174,6 +175,7 @@ static void start_flight(struct ndv_qp *qp)
 	req->end_psn = flight->end_psn;
 	req->fetches += ndv_op_fetches(flight->frame_op);
 	req->delayed = false;
+	req->has_fate = false;
 	req->offset = 0;
 }
 
@@ -240,8 +242,11 @@ static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_mus
 		ndv_allow_preemption();
 	ndv_lock(qp->lock);
 	become_idle(qp);
-	if (responded && qp->state != NDV_QPS_RESET)
-		ndv_completer_take_response(qp, &response);
+	if (!responded || qp->state == NDV_QPS_RESET)
+		return;
+	if (ndv_is_inspected(qp))
+		ndv_inspect_arrival(qp, &qp->device->loopback, &response.header);
+	ndv_completer_take_response(qp, &response);
 }
 
 static u64 receipt_for(const struct ndv_qp *qp, const struct ndv_frame_header *header)
@@ -260,6 +265,8 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 	const bool loopback = link == &qp->device->loopback;
 	enum ndv_link_verdict verdict = NDV_LINK_TAKEN;
 
+	if (ndv_unlikely(tap) && last && !ndv_op_fetches(frame->header.op) && ndv_is_inspected(qp))
+		ndv_inspect_source(qp);
 	if (link && !loopback && !lost)
 		verdict = link->ops->send(link, frame, receipt_for(qp, &frame->header));
 	req->link_full = !ndv_qp_was_taken(qp, verdict);
@@ -421,6 +428,32 @@ static ndv_cold bool is_held_back(struct ndv_qp *qp, const struct ndv_tap *tap)
 	return delay;
 }
 
+static ndv_cold bool is_doomed(struct ndv_qp *qp, const struct ndv_tap *tap)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (!req->has_fate)
+		req->fate = tap->fate(qp->device->host);
+	req->has_fate = true;
+	return req->fate != NDV_SUCCESS;
+}
+
+/* Entry @next starts only under a tap's terms. */
+static ndv_cold bool passes_tap(struct ndv_qp *qp, const struct ndv_tap *tap)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	if (is_doomed(qp, tap)) {
+		const struct ndv_fault planned = { req->fate, "ndv run --fail has chosen it" };
+
+		fail_in_turn(qp, &planned);
+		return false;
+	}
+	if (req->wqe.is_local ? in_flight(req) : is_held_back(qp, tap) || !may_start(qp))
+		return false;
+	return !ndv_is_inspected(qp) || NDV_INSPECT(qp, starts, qp->qpn, req->next);
+}
+
 static u32 step(struct ndv_qp *qp)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -432,10 +465,10 @@ static u32 step(struct ndv_qp *qp)
 	if (req->next == req->started) {
 		const struct ndv_tap *tap = ndv_tap_of(qp);
 
+		if (ndv_unlikely(tap) && !passes_tap(qp, tap))
+			return STALLED;
 		if (req->wqe.is_local)
 			return in_flight(req) ? STALLED : run_local(qp);
-		if (ndv_unlikely(tap) && is_held_back(qp, tap))
-			return STALLED;
 		if (!may_start(qp))
 			return STALLED;
 		start_flight(qp);

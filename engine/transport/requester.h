@@ -62,6 +62,8 @@ struct ndv_requester {
 	 */
 	u32 delivered;
 	bool has_delivered;
+	bool has_fate; /* the tap has been asked about entry @next */
+	u8 fate;
 	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
 	struct ndv_link *short_link;
 
@@ -87,6 +89,14 @@ static inline enum ndv_flow_kind ndv_own_flow(u8 frame_op)
 	return frame_op == NDV_FRAME_READ ? NDV_FLOW_FETCHED : NDV_FLOW_SENT;
 }
 
+/* As an ndv_completion_fn, for the request @count. */
+static inline u8 ndv_describe_send(struct ndv_cqe *entry, u32 count, u8 opcode, u32 length)
+{
+	entry->byte_cnt = ndv_to_be32(length);
+	entry->wqe_index = ndv_to_be16((u16)count);
+	return opcode | NDV_CQE_IS_SEND;
+}
+
 /* Sends what can be sent within one budget, and has the worker do the rest. */
 void ndv_requester_run(struct ndv_qp *qp);
 /* The same after a request has completed, which may have made room for another. */
@@ -104,7 +114,7 @@ void ndv_completer_take_response(struct ndv_qp *qp, const struct ndv_frame *resp
 bool ndv_completer_acknowledge(struct ndv_qp *qp, u32 psn);
 /* The oldest request has succeeded up to @psn, which lies within it or at its end. */
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn);
-/* The oldest request, which is in @flight, has succeeded. Nothing of it may need repeating. */
+/* For the short way: the oldest request, in @flight, has succeeded and needs no repeating. */
 void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight,
 			   enum ndv_flow_kind kind);
 /* As ndv_completer_advance() once data has been stored, for which later requests may have been

@@ -18,6 +18,7 @@
 struct ndv_pending_response {
 	u8 op; /* READ_DATA or ATOMIC_DATA */
 	u8 flags;
+	bool is_repeat; /* for a duplicate, so the requester may not be waiting for it */
 	u32 psn;
 	u32 key;
 	u32 length;
@@ -85,6 +86,8 @@ u8 ndv_describe_recv(const struct ndv_qp *qp, struct ndv_cqe *entry,
 struct ndv_frame_header ndv_response_header(const struct ndv_qp *qp, u8 op, u32 psn, u8 syndrome);
 void ndv_responses_acknowledge(struct ndv_qp *qp, u32 psn, u8 syndrome);
 bool ndv_responses_have_room(const struct ndv_qp *qp);
+/* How many of those that are pending are no repeats. */
+u32 ndv_responses_awaited(struct ndv_qp *qp);
 void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *pending);
 /* Forgets the data pending from @psn on, which the requester is asking for again. */
 void ndv_responses_rewind(struct ndv_qp *qp, u32 psn);

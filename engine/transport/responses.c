@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/objects/keys.h"
+#include "engine/transport/inspection.h"
 #include "engine/transport/tap.h"
 
 static struct ndv_pending_response *pending_at(struct ndv_responses *responses, u32 position)
@@ -27,11 +28,23 @@ bool ndv_responses_have_room(const struct ndv_qp *qp)
 	return qp->responder.responses.count < NDV_MAX_RD_ATOMIC;
 }
 
+u32 ndv_responses_awaited(struct ndv_qp *qp)
+{
+	struct ndv_responses *responses = &qp->responder.responses;
+	u32 awaited = 0;
+
+	for (u32 position = 0; position < responses->count; position++)
+		awaited += !pending_at(responses, position)->is_repeat;
+	return awaited;
+}
+
 void ndv_responses_add(struct ndv_qp *qp, const struct ndv_pending_response *pending)
 {
 	struct ndv_responses *responses = &qp->responder.responses;
+	struct ndv_pending_response *added = pending_at(responses, responses->count++);
 
-	*pending_at(responses, responses->count++) = *pending;
+	*added = *pending;
+	added->is_repeat = ndv_psn_diff(pending->psn, ndv_expected_psn(qp)) < 0;
 	/* The data acknowledges all that came before it. */
 	if (ndv_psn_diff(responses->ack_psn, pending->psn) <= 0)
 		responses->ack_pending = false;
@@ -124,6 +137,9 @@ static void send_with(struct ndv_span *span, void *argument)
 	sending->taken = true;
 	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp))
 		return;
+	if (ndv_unlikely(tap) && span && ndv_is_inspected(qp))
+		NDV_INSPECT(qp, exposing,
+			    ndv_by_peer(qp, pending_at(&qp->responder.responses, 0)->key), span);
 	sending->frame.payload = (struct ndv_payload){ span, span ? 1 : 0 };
 	sending->taken = ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, 0));
 	if (ndv_unlikely(tap) && sending->taken)
@@ -151,6 +167,13 @@ static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 	return false;
 }
 
+/* A QP that has failed sends its NAK at once, and so what comes before it. */
+static bool response_is_put_off(const struct ndv_qp *qp)
+{
+	return ndv_is_inspected(qp) && qp->responder.responses.count && qp->state != NDV_QPS_ERR &&
+	       !NDV_INSPECT(qp, may_respond, qp->qpn);
+}
+
 void ndv_responses_send(struct ndv_qp *qp)
 {
 	struct sending sending;
@@ -160,7 +183,7 @@ void ndv_responses_send(struct ndv_qp *qp)
 		return;
 	sending.qp = qp;
 	sending.frame.path = &qp->attr.path;
-	while (peek(qp, &sending.frame.header)) {
+	while (peek(qp, &sending.frame.header) && !response_is_put_off(qp)) {
 		if (spent >= qp->device->budget) {
 			ndv_qp_schedule(qp);
 			break;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/transport/tap.h"
 
+#include "engine/transport/inspection.h"
+
 void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap)
 {
 	ndv_store(&device->tap, tap);
@@ -34,6 +36,8 @@ bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct
 
 	if (!allows(tap, qp, true))
 		return false;
+	if (ndv_is_inspected(qp))
+		ndv_inspect_arrival(qp, link, &frame->header);
 	if (!link->lossy && frame->header.transport != NDV_QPT_UD) {
 		memcpy(path.sgid, qp->attr.path.dgid, NDV_GID_SIZE);
 		memcpy(path.dgid, qp->attr.path.sgid, NDV_GID_SIZE);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The doorbell and the worker's turn. */
+#include "engine/transport/inspection.h"
 #include "engine/transport/short_way.h"
 
 #define PAUSE_NS 100000U
@@ -62,6 +63,8 @@ static void take_turn(struct ndv_qp *qp)
 	if (qp->responder.responses.count)
 		ndv_qp_link(qp);
 	ndv_responses_send(qp);
+	if (ndv_is_inspected(qp))
+		ndv_inspect_release(qp, false);
 	ndv_completer_check_timer(qp);
 	if (qp->share.destination) {
 		ndv_congestion_check_timer(qp);

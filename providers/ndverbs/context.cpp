@@ -2,6 +2,7 @@
 #include "providers/ndverbs/context.hpp"
 
 #include <fcntl.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -152,7 +153,17 @@ verbs_context* alloc_context(ibv_device* device, int command_fd, const verbs_ope
     free_context(&verbs);
     return no_object(error);
   }
-  return set_operations(opened->padded, table);
+  verbs_context* made = set_operations(opened->padded, table);
+  const Doorbell& doorbell = opened->context->doorbell;
+  if (doorbell.trial()) {
+    verbs.ops.poll_cq = poll_cq_on_trial;
+  }
+  // Otherwise libibverbs drops IBV_ACCESS_RELAXED_ORDERING, which only strict mode has a use for.
+  if (doorbell.strict()) {
+    reinterpret_cast<verbs_device*>(device)->core_support =
+        IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+  }
+  return made;
 }
 
 void free_context(ibv_context* context) {

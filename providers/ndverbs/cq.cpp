@@ -134,6 +134,24 @@ uint32_t entry_size_of(Cq& cq) {
   return cq.ring.entry_size();
 }
 
+// Another thread may be about to acknowledge them, which is in order.
+void report_lasting_wait(Cq& cq, const ndv_strict_calls& strict, uint32_t reported) {
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  ++deadline.tv_sec;
+  const auto missing = [&] {
+    return reported - cq.comp_events_completed - cq.async_events_completed;
+  };
+  pthread_mutex_lock(&cq.mutex);
+  while (missing() != 0 &&
+         pthread_cond_clockwait(&cq.cond, &cq.mutex, CLOCK_MONOTONIC, &deadline) == 0) {
+  }
+  if (missing() != 0) {
+    strict.events_are_unacknowledged(strict.self, missing());
+  }
+  pthread_mutex_unlock(&cq.mutex);
+}
+
 }  // namespace
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr) {
@@ -158,6 +176,9 @@ ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, 
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
   Cq& queue = Cq::from(cq);
+  if (const int error = queue.owner->doorbell.planned_error("ibv_req_notify_cq")) [[unlikely]] {
+    return failure(error);
+  }
   {
     const std::lock_guard guard(queue.arm_lock);
     const uint32_t word = be32toh(load_relaxed(queue.record->arm));
@@ -190,6 +211,10 @@ int destroy_cq(ibv_cq* cq) {
   request.cq_handle = queue.handle;
   ib_uverbs_destroy_cq_resp response{};
   const int error = execute(queue.context, IB_USER_VERBS_CMD_DESTROY_CQ, request, response);
+  if (const ndv_strict_calls* strict = queue.owner->doorbell.strict(); strict && !error) {
+    report_lasting_wait(queue, *strict,
+                        response.comp_events_reported + response.async_events_reported);
+  }
   if (!error) {
     await_acknowledgements(queue, queue.comp_events_completed, response.comp_events_reported);
     await_acknowledgements(queue, queue.async_events_completed, response.async_events_reported);

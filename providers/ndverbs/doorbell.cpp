@@ -30,6 +30,7 @@ int Doorbell::map(int command_fd, const ndv_context_response& response) {
   if (response.direct_calls) {
     direct_ = *reinterpret_cast<const ndv_direct_calls*>(response.direct_calls);
     direct_context_ = response.direct_context;
+    trial_ = direct_.trial(direct_context_);
   }
   const auto map_page = response.direct_calls ? direct_.map_page : map_kernel_page;
   void* page = nullptr;

@@ -24,6 +24,12 @@ class Doorbell {
   bool is_direct() const { return direct_.doorbell != nullptr; }
   bool device_removed() const { return load_acquire(uar_->state) == NDV_UAR_REMOVED; }
 
+  // Both are null in an ordinary run.
+  const ndv_trial* trial() const { return trial_; }
+  const ndv_strict_calls* strict() const { return trial_ ? trial_->strict : nullptr; }
+  // For a verb of the data path: counts the call, and returns the errno that it is to fail with.
+  int planned_error(const char* verb) const { return trial_ ? trial_->planned_error(verb) : 0; }
+
   // What ring() needs to know of a QP.
   uint64_t find_queue(uint32_t qpn, uint32_t bit) const {
     return is_direct() ? direct_.find_queue(direct_context_, qpn) : uint64_t{bit} << 32 | qpn;
@@ -58,6 +64,7 @@ class Doorbell {
   ndv_direct_calls direct_{};
   uint64_t direct_context_ = 0;
   ndv_uar* uar_ = nullptr;
+  const ndv_trial* trial_ = nullptr;
   int command_fd_ = -1;
   pid_t mapped_by_ = 0;
 };

@@ -23,7 +23,7 @@ int post_if_own(Queue* queue, Request* request, Request** refused) {
 
 int poll_if_own(ibv_cq* cq, int wanted, ibv_wc* completions) {
   const int error = admit(cq);
-  return error ? -failure(error) : poll_cq(cq, wanted, completions);
+  return error ? -failure(error) : poll_cq_on_trial(cq, wanted, completions);
 }
 
 }  // namespace

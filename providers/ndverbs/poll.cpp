@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Takes completions from a CQ, for ibv_poll_cq() and for the extended interface.
 #include <ctime>
+#include <span>
 
 #include "providers/ndverbs/completion.hpp"
 #include "providers/ndverbs/cq.hpp"
@@ -119,6 +120,43 @@ int start_poll(ibv_cq_ex* polled, ibv_poll_cq_attr* attr) {
   return poll(cq, [](Cq& at) { return lock_first<Timed>(at) ? 1 : 0; }) != 0 ? 0 : ENOENT;
 }
 
+// ibv_poll_cq(3) leaves only four fields of a failed completion valid.
+void show_strictly(const ndv_strict_calls* strict, std::span<ibv_wc> completions) {
+  if (!strict || completions.empty()) {
+    return;
+  }
+  strict->polled(strict->self);
+  for (ibv_wc& wc : completions) {
+    if (const ibv_wc failed = wc; failed.status != IBV_WC_SUCCESS) {
+      std::memset(&wc, strict->poison, sizeof(wc));
+      wc.wr_id = failed.wr_id;
+      wc.status = failed.status;
+      wc.vendor_err = failed.vendor_err;
+      wc.qp_num = failed.qp_num;
+    }
+  }
+}
+
+int show_current(ibv_cq_ex* polled, int error) {
+  Cq& cq = Cq::from(polled);
+  show_strictly(cq.owner->doorbell.strict(), {&cq.current, error ? 0U : 1U});
+  return error;
+}
+
+template <bool Timed>
+void set_steps(Cq& cq) {
+  if (!cq.owner->doorbell.trial()) {
+    cq.start_poll = start_poll<Timed>;
+    cq.next_poll = next_poll<Timed>;
+    return;
+  }
+  cq.start_poll = [](ibv_cq_ex* at, ibv_poll_cq_attr* attr) {
+    const int error = Cq::from(at).owner->doorbell.planned_error("ibv_start_poll");
+    return error ? error : show_current(at, start_poll<Timed>(at, attr));
+  };
+  cq.next_poll = [](ibv_cq_ex* at) { return show_current(at, next_poll<Timed>(at)); };
+}
+
 uint64_t nanoseconds_of(clockid_t clock) {
   timespec now{};
   clock_gettime(clock, &now);
@@ -137,10 +175,19 @@ uint64_t read_wallclock(ibv_cq_ex* cq) {
   return poll(queue, [=](Cq& polled) { return drain(polled, wanted, completions); });
 }
 
+int poll_cq_on_trial(ibv_cq* cq, int wanted, ibv_wc* completions) {
+  const Doorbell& doorbell = Cq::from(cq).owner->doorbell;
+  if (const int error = doorbell.planned_error("ibv_poll_cq")) {
+    return -failure(error);
+  }
+  const int count = poll_cq(cq, wanted, completions);
+  show_strictly(doorbell.strict(), {completions, static_cast<size_t>(count)});
+  return count;
+}
+
 void set_poll_functions(ibv_cq_ex& cq, bool timed) {
   using Polled = ibv_cq_ex*;
-  cq.start_poll = timed ? start_poll<true> : start_poll<false>;
-  cq.next_poll = timed ? next_poll<true> : next_poll<false>;
+  (timed ? set_steps<true> : set_steps<false>)(Cq::from(&cq));
   cq.end_poll = [](Polled at) { Cq::from(at).lock.unlock(); };
   cq.read_opcode = [](Polled at) { return Cq::from(at).current.opcode; };
   cq.read_vendor_err = [](Polled at) { return Cq::from(at).current.vendor_err; };

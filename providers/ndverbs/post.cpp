@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Posts lists of work requests to a QP.
+#include "providers/ndverbs/command.hpp"
 #include "providers/ndverbs/qp.hpp"
 
 namespace ndv::provider {
@@ -98,24 +99,33 @@ int write_send(Qp& qp, const ibv_send_wr& request) {
   return 0;
 }
 
-int write_receive(Qp& qp, const ibv_recv_wr& request) {
+int write_receive(Qp& qp, const ibv_recv_wr& request, bool follows) {
   if (const int error = qp.check_state(kPostRecv, IBV_QPS_INIT)) {
     return error;
   }
   const uint32_t segments = qp.receive.entry_size() / NDV_WQE_UNIT;
-  if (has_too_many_elements(request, segments)) [[unlikely]] {
-    return refuse_elements(kPostRecv, request, segments);
+  if (has_too_many_elements(request, qp.max_recv_sge)) [[unlikely]] {
+    return refuse_elements(kPostRecv, request, qp.max_recv_sge);
   }
   if (qp.receive.is_full()) [[unlikely]] {
     return qp.refuse_full(kPostRecv, qp.receive);
   }
   write_scatter_list({reinterpret_cast<ndv_wqe_data_seg*>(qp.receive.next_entry()), segments},
                      request);
+  if (const ndv_strict_calls* strict = qp.doorbell().strict()) [[unlikely]] {
+    strict->posting_receive(strict->self, address_of(&qp.verbs()), qp.receive.head(), request.wr_id,
+                            follows);
+  }
   qp.receive.push(request.wr_id);
   return 0;
 }
 
 [[gnu::noinline]] int post_sends(Qp& qp, ibv_send_wr* request, ibv_send_wr** refused) {
+  if (const int error = qp.doorbell().planned_error(kPostSend)) [[unlikely]] {
+    qp.send_lock.unlock();
+    *refused = request;
+    return failure(error);
+  }
   const uint32_t first = qp.send.head();
   const int error = write_requests(request, refused,
                                    [&](const ibv_send_wr& next) { return write_send(qp, next); });
@@ -165,13 +175,18 @@ int finish_receives(Qp& qp, int error) {
 }
 
 [[gnu::noinline]] int post_receives(Qp& qp, ibv_recv_wr* request, ibv_recv_wr** refused) {
+  if (const int error = qp.doorbell().planned_error(kPostRecv)) [[unlikely]] {
+    qp.receive_lock.unlock();
+    *refused = request;
+    return failure(error);
+  }
   if (qp.shared_receives) {
     qp.receive_lock.unlock();
     *refused = request;
     return refuse(kPostRecv, EINVAL, "QP %#x takes its receives from an SRQ", qp.verbs().qp_num);
   }
   return finish_receives(qp, write_requests(request, refused, [&](const ibv_recv_wr& next) {
-                           return write_receive(qp, next);
+                           return write_receive(qp, next, &next != request);
                          }));
 }
 
@@ -193,7 +208,7 @@ template <auto kLock, auto kPost, class Request>
   }
   if (is_one_of_one_element(request) && !(request->send_flags & kRareFlags) &&
       pair.operations == kReliableOperations && pair.takes_posts(IBV_QPS_RTS) &&
-      !pair.send.is_full()) [[likely]] {
+      pair.send.takes_plain_post()) [[likely]] {
     const uint32_t length = request->sg_list->length;
     const uint32_t opcode = raw_value(request->opcode);
     if (length - 1 < NDV_MAX_SEG_LENGTH) [[likely]] {
@@ -217,7 +232,7 @@ template <auto kLock, auto kPost, class Request>
     return wait_and_post<&Qp::receive_lock, post_receives>(pair, request, refused);
   }
   if (!is_one_of_one_element(request) || pair.shared_receives || !pair.takes_posts(IBV_QPS_INIT) ||
-      request->sg_list->length == 0 || pair.receive.is_full()) [[unlikely]] {
+      request->sg_list->length == 0 || !pair.receive.takes_plain_post()) [[unlikely]] {
     return post_receives(pair, request, refused);
   }
   auto* list = reinterpret_cast<ndv_wqe_data_seg*>(pair.receive.next_entry());

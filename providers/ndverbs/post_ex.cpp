@@ -62,6 +62,7 @@ void wr_abort(ibv_qp_ex* extended) {
 
 int wr_complete(ibv_qp_ex* extended) {
   continue_batch(extended, check_destination);
+  continue_batch(extended, [](Qp& qp) { return qp.doorbell().planned_error("ibv_wr_complete"); });
   Qp& qp = Qp::from(extended);
   const int error = qp.batch.error;
   if (error) {

@@ -11,11 +11,16 @@
 namespace ndv::provider {
 namespace {
 
-int check_support(const char* verb, const ibv_qp_init_attr_ex& attr) {
+uint32_t offered_operations(ibv_context* context, ibv_qp_type type) {
+  const ndv_trial* trial = Context::from(context).doorbell.trial();
+  return operations_of(type) & ~(trial && trial->lacks_atomics ? kAtomicOperations : 0);
+}
+
+int check_support(ibv_context* context, const char* verb, const ibv_qp_init_attr_ex& attr) {
   constexpr uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
                              IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
   const uint32_t mask = attr.comp_mask;
-  const uint64_t operations = operations_of(attr.qp_type);
+  const uint64_t operations = offered_operations(context, attr.qp_type);
   if (!operations) {
     return refuse(verb, EOPNOTSUPP, "qp_type %u is not supported", raw_value(attr.qp_type));
   }
@@ -40,9 +45,9 @@ bool has_own_objects(const ibv_context* context, const ibv_qp_init_attr_ex& attr
          is_own(attr.recv_cq) && (!attr.srq || is_own(attr.srq));
 }
 
-int check_qp_attr(const ibv_context* context, const ibv_qp_init_attr_ex& attr) {
+int check_qp_attr(ibv_context* context, const ibv_qp_init_attr_ex& attr) {
   const char* verb = attr.comp_mask == IBV_QP_INIT_ATTR_PD ? "ibv_create_qp" : "ibv_create_qp_ex";
-  if (const int error = check_support(verb, attr)) {
+  if (const int error = check_support(context, verb, attr)) {
     return error;
   }
   if (!has_own_objects(context, attr)) {
@@ -71,7 +76,7 @@ void describe_qp(Qp& qp, const ibv_qp_init_attr_ex& attr) {
   pthread_mutex_init(&verbs.mutex, nullptr);
   pthread_cond_init(&verbs.cond, nullptr);
   qp.owner = &Context::from(verbs.context);
-  qp.operations = operations_of(attr.qp_type);
+  qp.operations = offered_operations(verbs.context, attr.qp_type);
   qp.shared_receives = static_cast<Srq*>(attr.srq);
   qp.domain = use_domain(attr.pd);
   if (qp.domain->thread_domain) {
@@ -95,8 +100,6 @@ int allocate_queues(Qp& qp, const ibv_qp_cap& cap) {
           bytes ? allocate_ring(qp.domain.get(), RingKind::kQp, bytes, qp.memory) : EINVAL) {
     return error;
   }
-  qp.max_send_sge = geometry.caps.max_send_sge;
-  qp.max_inline_data = geometry.caps.max_inline_data;
   RecordPool& records = Context::from(qp.verbs().context).records;
   if (!qp.send.create(qp.memory.data(), geometry.send) || !qp.send_record.allocate(records)) {
     return ENOMEM;
@@ -155,6 +158,16 @@ int enter_table(Qp& qp) {
   return ENOMEM;
 }
 
+// The device may grant less than the rings would hold.
+void keep_to(Qp& qp, const ibv_qp_cap& granted) {
+  const bool is_ordinary = qp.doorbell().trial() == nullptr;
+  qp.max_send_sge = granted.max_send_sge;
+  qp.max_recv_sge = granted.max_recv_sge;
+  qp.max_inline_data = granted.max_inline_data;
+  qp.send.set_depth(granted.max_send_wr, is_ordinary);
+  qp.receive.set_depth(granted.max_recv_wr, is_ordinary);
+}
+
 int set_up_qp(Qp& qp, ibv_qp_init_attr_ex& attr) {
   describe_qp(qp, attr);
   ibv_qp_cap granted{};
@@ -164,6 +177,7 @@ int set_up_qp(Qp& qp, ibv_qp_init_attr_ex& attr) {
   if (const int error = send_create_qp(qp, attr, granted)) {
     return error;
   }
+  keep_to(qp, granted);
   if (const int error = enter_table(qp)) {
     return error;
   }
@@ -211,8 +225,12 @@ int Qp::refuse_state(const char* verb) const {
 }
 
 int Qp::refuse_full(const char* verb, const WorkQueue& queue) const {
+  if (const ndv_strict_calls* strict = doorbell().strict(); strict && &queue == &send) {
+    strict->send_queue_is_full(strict->self, verbs().qp_num, send.depth(),
+                               be32toh(load_relaxed(send_record->posted)), send.head());
+  }
   return refuse(verb, ENOMEM, "QP %#x is full: its max_%s_wr is %u", verbs().qp_num,
-                &queue == &send ? "send" : "recv", queue.entries());
+                &queue == &send ? "send" : "recv", queue.depth());
 }
 
 void reset_queues(Qp& qp) {

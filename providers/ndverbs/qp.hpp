@@ -80,6 +80,10 @@ struct Qp : verbs_qp {
   // The same, and tells the device of the entries from the count `first` on.
   void finish_sends(uint32_t first) {
     const bool has_posted = send.head() != first;
+    if (const ndv_strict_calls* strict = doorbell().strict(); strict && has_posted) [[unlikely]] {
+      strict->posting_sends(strict->self, verbs().qp_num, first, send.head(), send.ids(),
+                            send.entries() - 1);
+    }
     publish_sends();
     if (has_posted) {
       ring_doorbell();
@@ -102,9 +106,10 @@ struct Qp : verbs_qp {
   Generation generation;
 
   alignas(kCacheLine) QueueLock receive_lock;
+  uint16_t max_recv_sge = 0;
   WorkQueue receive;
-  Record<ndv_recv_record> receive_record;
   Srq* shared_receives = nullptr;
+  Record<ndv_recv_record> receive_record;
 
   SendBatch batch;
   ForkGuard fork_guard;

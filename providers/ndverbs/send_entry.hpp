@@ -16,13 +16,15 @@ inline constexpr uint32_t kDatagramOperations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_
 inline constexpr uint32_t kUnreliableOperations = kDatagramOperations | IBV_QP_EX_WITH_RDMA_WRITE |
                                                   IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
                                                   IBV_QP_EX_WITH_LOCAL_INV | IBV_QP_EX_WITH_BIND_MW;
-inline constexpr uint32_t kReliableOperations =
-    kUnreliableOperations | IBV_QP_EX_WITH_SEND_WITH_INV | IBV_QP_EX_WITH_RDMA_READ |
+inline constexpr uint32_t kAtomicOperations =
     IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+inline constexpr uint32_t kReliableOperations = kUnreliableOperations |
+                                                IBV_QP_EX_WITH_SEND_WITH_INV |
+                                                IBV_QP_EX_WITH_RDMA_READ | kAtomicOperations;
 
-inline constexpr uint32_t kOneSidedOperations =
-    IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_RDMA_READ |
-    IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+inline constexpr uint32_t kOneSidedOperations = IBV_QP_EX_WITH_RDMA_WRITE |
+                                                IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
+                                                IBV_QP_EX_WITH_RDMA_READ | kAtomicOperations;
 
 // Empty for a type that the device lacks.
 constexpr uint32_t operations_of(ibv_qp_type type) {

@@ -159,9 +159,20 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* request, ibv_recv_wr** refused) {
     *refused = request;
     return refuse("ibv_post_srq_recv", EIO, "the device is gone");
   }
+  if (const int error = queue.owner->doorbell.planned_error("ibv_post_srq_recv")) [[unlikely]] {
+    *refused = request;
+    return failure(error);
+  }
+  const ndv_strict_calls* strict = queue.owner->doorbell.strict();
   const std::lock_guard guard(queue.lock);
-  const int error = write_requests(request, refused,
-                                   [&](const ibv_recv_wr& next) { return queue.ring.post(next); });
+  const int error = write_requests(request, refused, [&](const ibv_recv_wr& next) {
+    const uint32_t slot = queue.ring.next_slot();
+    const int result = queue.ring.post(next);
+    if (strict && !result) [[unlikely]] {
+      strict->posting_receive(strict->self, address_of(srq), slot, next.wr_id, &next != request);
+    }
+    return result;
+  });
   // Release: a device that sees the count must see the entries.
   store_release(queue.record->posted, htobe32(queue.ring.posted()));
   return error;

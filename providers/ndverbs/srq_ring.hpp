@@ -19,6 +19,7 @@ class SrqRing {
   bool create_from(const SrqRing& smaller, std::byte* memory, const ndv_srq_geometry& geometry);
 
   const ndv_srq_geometry& geometry() const { return geometry_; }
+  uint32_t next_slot() const { return head_; }
   uint32_t posted() const { return posted_; }
 
   // Returns 0 or an errno.

@@ -62,6 +62,8 @@ int destroy_ah(ibv_ah* ah);
 ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector);
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attr);
 int poll_cq(ibv_cq* cq, int wanted, ibv_wc* completions);
+// The same for any run, an ordinary one or not.
+int poll_cq_on_trial(ibv_cq* cq, int wanted, ibv_wc* completions);
 int req_notify_cq(ibv_cq* cq, int solicited_only);
 int resize_cq(ibv_cq* cq, int entries);
 int destroy_cq(ibv_cq* cq);

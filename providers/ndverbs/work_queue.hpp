@@ -20,10 +20,19 @@ class WorkQueue {
     memory_ = memory;
     mask_ = geometry.entries - 1;
     entry_size_ = 1U << geometry.shift;
-    ids_.reset(new (std::nothrow) uint64_t[geometry.entries]);
+    set_depth(geometry.entries, true);
+    ids_.reset(new (std::nothrow) __u64[geometry.entries]);
     return ids_ != nullptr;
   }
 
+  // Without `allows_plain_posts`, each post takes the general way.
+  void set_depth(uint32_t depth, bool allows_plain_posts) {
+    depth_ = depth;
+    plain_depth_ = allows_plain_posts ? depth : 0;
+  }
+
+  uint32_t depth() const { return depth_; }
+  const __u64* ids() const { return ids_.get(); }
   uint32_t head() const { return head_; }
   uint32_t tail() const { return load_acquire(tail_); }
   uint32_t entries() const { return mask_ + 1; }
@@ -31,7 +40,8 @@ class WorkQueue {
   bool on_odd_pass() const { return head_ & (mask_ + 1); }
 
   // Acquire: a poller may be reading the id in the slot that comes next.
-  bool is_full() const { return head_ - load_acquire(tail_) > mask_; }
+  bool is_full() const { return head_ - load_acquire(tail_) >= depth_; }
+  bool takes_plain_post() const { return head_ - load_acquire(tail_) < plain_depth_; }
 
   // The entry at the head, for a queue that is not full.
   std::byte* next_entry() const { return memory_ + size_t{head_ & mask_} * entry_size_; }
@@ -58,9 +68,11 @@ class WorkQueue {
 
  private:
   std::byte* memory_ = nullptr;
-  std::unique_ptr<uint64_t[]> ids_;
+  std::unique_ptr<__u64[]> ids_;
   uint32_t mask_ = 0;
   uint32_t entry_size_ = 0;
+  uint32_t depth_ = 0;
+  uint32_t plain_depth_ = 0;
   uint32_t head_ = 0;
   uint32_t tail_ = 0;
 };

@@ -13,7 +13,7 @@
   static_assert(sizeof(type) == (bytes) && std::has_unique_object_representations_v<type>)
 #define FIELD(type, field, offset) static_assert(offsetof(type, field) == (offset))
 
-static_assert(NDV_ABI_VERSION == 3, "review every line below for a new version");
+static_assert(NDV_ABI_VERSION == 4, "review every line below for a new version");
 
 SIZE(ndv_mapping, 32);
 FIELD(ndv_mapping, kind, 0);

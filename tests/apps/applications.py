@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-"""usage: applications.py embedded|kernel [TEXT...]
+"""usage: applications.py embedded|strict|kernel [TEXT...]
 
 Runs Debian's RDMA applications, or those whose names hold a TEXT. The device's counters must show
-that it carried their data. `kernel` is for a guest.
+that it carried their data. `strict` must get no report. `kernel` is for a guest.
 """
 
 import functools
@@ -34,12 +34,13 @@ NETWORK = f"""
 UCX = ["env", "UCX_NET_DEVICES=ndv0:1", "UCX_IB_GID_INDEX=1"]
 UCX_TRANSPORTS = "UCX_TLS=rc_verbs,ud_verbs,self"
 MPI_RANK = Path(__file__).with_name("mpi_rank.py")
+LAUNCHERS = {"embedded": [NDV, "run", "--"], "strict": [NDV, "run", "--strict", "--"], "kernel": []}
 
 
 class Host:
-    def __init__(self, scene, embedded):
+    def __init__(self, scene, launcher):
         self.scene = scene
-        self.launcher = [NDV, "run", "--"] if embedded else []
+        self.launcher = launcher
 
     def start(self, *command):
         return self.scene.start(*self.launcher, *command)
@@ -165,13 +166,14 @@ APPLICATIONS = [
     (fio, "write"),
     (fio, "read"),
     (fio, "send"),
-    (qperf,),
 ]
+# Its client connects before its server listens, and strict mode does not wait.
+RACY = [(qperf,)]
 EMBEDDED_ONLY = [(fi_pingpong_by_gid, "ethernet"), (fi_pingpong_by_gid, "ib")]
 
 
-def prove(embedded, application, arguments, scene):
-    host = Host(scene, embedded)
+def prove(launcher, application, arguments, scene):
+    host = Host(scene, launcher)
     if application in (ucx_perftest, open_mpi):
         require_ucx_for_verbs(host)
     before = host.completed_bytes()
@@ -195,16 +197,17 @@ def skip(reason, scene):
 
 
 def main():
-    if sys.argv[1:2] not in (["embedded"], ["kernel"]):
+    if len(sys.argv) < 2 or sys.argv[1] not in LAUNCHERS:
         sys.exit(__doc__)
     host, *texts = sys.argv[1:]
-    embedded = host == "embedded"
+    embedded = host != "kernel"
     obstacle = enter_own_network() if embedded and "NDV_OWN_NETWORK" not in os.environ else None
     cases = {}
-    for application, *arguments in APPLICATIONS + (EMBEDDED_ONLY if embedded else []):
+    others = {"embedded": RACY + EMBEDDED_ONLY, "kernel": RACY}.get(host, [])
+    for application, *arguments in APPLICATIONS + others:
         name = " ".join(map(str, [f"{host}:", application.__name__, *arguments]))
         cases[name] = (functools.partial(skip, obstacle) if obstacle else
-                       functools.partial(prove, embedded, application, arguments))
+                       functools.partial(prove, LAUNCHERS[host], application, arguments))
     run_cases(cases, texts)
 
 

@@ -18,10 +18,8 @@ VERBS = ["FI_PROVIDER=verbs;ofi_rxm", "FI_VERBS_IFACE=eth0"]
 
 
 def host_with(scene, prefix, *variables):
-    host = Host(scene, embedded=True)
-    host.launcher = [NDV, "run", "--expect-traffic", "--", "env",
-                     f"PATH={prefix}/bin:{os.environ['PATH']}", *variables]
-    return host
+    return Host(scene, [NDV, "run", "--expect-traffic", "--", "env",
+                        f"PATH={prefix}/bin:{os.environ['PATH']}", *variables])
 
 
 def mpich(scene, *variables):

@@ -13,6 +13,8 @@ set(stock env PYTHONPATH=${PROJECT_SOURCE_DIR}
 
 ndv_register_test(programs-embedded COMMAND ${stock} embedded:rc,pingpong LABELS stock)
 ndv_register_test(perftest-embedded COMMAND ${stock} embedded:perftest LABELS long TIMEOUT 300)
+ndv_register_test(programs-strict COMMAND ${stock} strict:rc,pingpong LABELS stock)
+ndv_register_test(perftest-strict COMMAND ${stock} strict:perftest LABELS long TIMEOUT 600)
 ndv_register_test(programs-no-cma COMMAND ${stock} no-cma:rc,pingpong LABELS stock)
 
 # The embedded device has to work beside a loaded ib_core, and to hide the kernel's devices.

@@ -43,7 +43,7 @@ class Host:
     device: str = "ndv0"
 
 
-def embedded_host(stage, wrapper=()):
+def embedded_host(stage, wrapper=(), options=()):
     """ndv run, without privileges or locked memory, from a copy that any user can read."""
     for part in ("bin", "lib"):
         shutil.copytree(BUILD / part, stage / part, symlinks=True)
@@ -56,12 +56,13 @@ def embedded_host(stage, wrapper=()):
         os.chown(home, NOBODY, NOBODY)
         launcher += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
     launcher += ["env", "-i", "-C", str(home), "PATH=/usr/bin:/bin", f"XDG_RUNTIME_DIR={home}"]
-    return Host([*launcher, str(stage / "bin/ndv"), "run", "--"])
+    return Host([*launcher, str(stage / "bin/ndv"), "run", *options, "--"])
 
 
 HOSTS = {
     "embedded": embedded_host,
     "no-cma": lambda stage: embedded_host(stage, [str(BUILD / "bench/forbid-cma")]),
+    "strict": lambda stage: embedded_host(stage, options=["--strict"]),
     "kernel": lambda stage: Host([]),
     "rxe": lambda stage: Host([], "rxe0"),
 }

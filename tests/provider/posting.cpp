@@ -27,6 +27,7 @@ struct TestQp {
     qp.verbs().state = IBV_QPS_RTS;
     qp.operations = kReliableOperations;
     qp.max_send_sge = 2;
+    qp.max_recv_sge = 2;
     qp.max_inline_data = kInline;
     qp.owner = &context;
     qp.doorbell_queue = context.doorbell.find_queue(qp.verbs().qp_num, 33);
