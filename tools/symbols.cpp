@@ -8,7 +8,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <string>
 
 namespace ndv::tools {
 namespace {
@@ -21,15 +20,16 @@ Dwfl* session_for(const char* maps) {
   static constexpr Dwfl_Callbacks kCallbacks{dwfl_linux_proc_find_elf, dwfl_standard_find_debuginfo,
                                              nullptr, nullptr};
   static Dwfl* session = nullptr;
-  static std::string its_maps;
-  if (session != nullptr && its_maps == maps) {
+  static char* its_maps = nullptr;
+  if (its_maps != nullptr && std::strcmp(its_maps, maps) == 0) {
     return session;
   }
   // A test run asks no server for debug information.
   ::unsetenv("DEBUGINFOD_URLS");
   dwfl_end(session);
   session = dwfl_begin(&kCallbacks);
-  its_maps = maps;
+  std::free(its_maps);
+  its_maps = ::strdup(maps);
   FILE* file = session != nullptr && *maps != 0
                    ? ::fmemopen(const_cast<char*>(maps), std::strlen(maps), "r")
                    : nullptr;

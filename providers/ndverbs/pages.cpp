@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "providers/ndverbs/debug.hpp"
+
 namespace ndv::provider {
 namespace {
 

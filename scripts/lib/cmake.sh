@@ -17,5 +17,4 @@ compile() {
 
 # What scripts/test builds and scripts/lint checks. Each target is one unit, which is far quicker
 # from scratch.
-checked_build=(-DNDV_BUILD_TESTS=ON -DNDV_WERROR=ON -DNDV_UNITY_TESTS=ON -DCMAKE_UNITY_BUILD=ON
-    -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
+checked_build=(-DNDV_BUILD_TESTS=ON -DNDV_WERROR=ON -DNDV_UNITY_TESTS=ON -DCMAKE_UNITY_BUILD=ON)

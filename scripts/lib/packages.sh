@@ -13,7 +13,7 @@ have_package() {
 
 missing_packages() {
     local group package provides
-    while read -r group package provides; do
+    while read -r group package provides _; do
         if [[ " $* " == *" $group "* ]] && ! have_package "$package" "$provides"; then
             echo "$package"
         fi
@@ -77,8 +77,21 @@ conda_environment() {
     touch -- "$cache_dir/$1/complete"
 }
 
+# dnf_names PACKAGE...: fails unless each has any.
+dnf_names() {
+    local package
+    for package; do
+        awk -v package="$package" '$2 == package { for (i = 4; i <= NF; i++) { print $i; found = 1 } }
+            END { exit !found }' "$source_dir/scripts/lib/packages.txt" || return
+    done | sort -u | xargs
+}
+
 # install_named PACKAGE...
 install_named() {
+    local names
+    if ! can_install && command -v dnf >/dev/null && names=$(dnf_names "$@"); then
+        die "please run this, though the names are untried: sudo dnf install $names"
+    fi
     can_install || die "please install these packages (Debian's names): $*"
     note "installing $*"
     update_package_lists
