@@ -120,7 +120,7 @@ def main() -> None:
     results = []
     for scene, group in itertools.groupby(rows, lambda row: row.scene):
         chosen = list(group)
-        if scene == "embedded":
+        if scene in ("embedded", "cluster"):
             results += sample(chosen, options.runs or 7, "host")
             continue
         usual = KERNELS if scene == "kernel" else KERNELS[:1]

@@ -5,6 +5,7 @@ import enum
 import re
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -23,6 +24,7 @@ class Quantity(enum.Enum):
     MEMORY = "KiB"
     LOAD = "% of a core"
     DURATION = "ms"
+    SHARE = "% of the link"
 
     @property
     def more_is_better(self) -> bool:
@@ -57,15 +59,35 @@ class Perftest:
     program: str
     iterations: int
     place: Place
+    options: tuple[str, ...] = ()
 
     def run(self, quantity: Quantity, size: int) -> float:
         # -N: finding the peak takes time that grows with the square of the iterations.
         options = [] if quantity is Quantity.LATENCY else ["-N"]
         output = self.place([self.program, "-F", "-s", str(size), "-n", str(self.iterations),
-                             *options])
+                             *options, *self.options])
         # t_typical, which is the median; BW average; MsgRate.
         column = {Quantity.LATENCY: 4, Quantity.BANDWIDTH: 3, Quantity.RATE: 4}[quantity]
         return perftest_rows(output)[0][column]
+
+
+@dataclass(frozen=True)
+class TwoFlows:
+    """The share that is furthest from a half, of two runs of ib_write_bw at once."""
+
+    place: Place
+    bits_per_second: float
+
+    def run(self, quantity: Quantity, size: int) -> float:
+        def share(_: int) -> float:
+            # It counts from the first second to the third.
+            output = self.place(["ib_write_bw", "-F", "-s", str(size), "-D", "4"])
+            return 100 * perftest_rows(output)[0][3] * (8 << 20) / self.bits_per_second
+
+        # Both have to find the same fabric, which the first use makes.
+        self.place(["ib_write_bw", "-F", "-s", str(size), "-n", "5"])
+        with ThreadPoolExecutor() as pool:
+            return max(pool.map(share, range(2)), key=lambda percent: abs(percent - 50))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 import contextlib
 import functools
 import os
+import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,27 @@ def without_cma(command: list[str]) -> str:
 
 def embedded_without_cma(command: list[str]) -> str:
     return without_cma([*NDV_RUN, "--", *command])
+
+
+@dataclass(frozen=True)
+class OverLink:
+    """Between two nodes, whose link has these options of `ndv fault link`."""
+
+    options: str
+    ends: tuple[str, str] = ("a", "b")  # of that link; the programs are always on a and b
+
+    @functools.cache
+    def fabric(self) -> str:
+        path = furniture.enter_context(tempfile.TemporaryDirectory())
+        if self.options:
+            subprocess.run([NDV_RUN[0], "fault", "link", *self.ends, "--fabric", path,
+                            *self.options.split()], capture_output=True, check=True)
+        return path
+
+    def __call__(self, command: list[str]) -> str:
+        server, client = ([*NDV_RUN, "--fabric", self.fabric(), "--node", node, "--", *command]
+                          for node in "ab")
+        return run_pinned(server, client)
 
 
 @functools.cache

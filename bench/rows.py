@@ -6,8 +6,8 @@ from typing import Callable
 
 from bench import places
 from bench.callgrind import Instructions
-from bench.measures import Measure, Perftest, PingPong, Program, Quantity, StartUp, Ucx
-from bench.places import BUILD, NDV_RUN, BetweenGuests, InGuest, Place, embedded
+from bench.measures import Measure, Perftest, PingPong, Program, Quantity, StartUp, TwoFlows, Ucx
+from bench.places import BUILD, NDV_RUN, BetweenGuests, InGuest, OverLink, Place, embedded
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -18,8 +18,9 @@ LATENCY, BANDWIDTH, RATE = Quantity.LATENCY, Quantity.BANDWIDTH, Quantity.RATE
 class Row:
     """The target bounds product / peer, or without a peer, the product's own figure.
 
-    The name starts with where the row runs: embedded, yama (the embedded device in a guest, with
-    everything unprivileged under one ndv run), kernel (a guest) or wire (two guests).
+    The name starts with where the row runs: embedded, cluster (two nodes), yama (the embedded
+    device in a guest, with everything unprivileged under one ndv run), kernel (a guest) or wire
+    (two guests).
     """
 
     name: str
@@ -30,6 +31,7 @@ class Row:
     peer_name: str = ""
     peer: Measure | None = None
     is_steady: bool = False  # so that a few runs are enough
+    tolerance: float | None = None  # a part of the target, which then bounds both sides
 
     @property
     def scene(self) -> str:
@@ -127,6 +129,19 @@ ROWS = [
         is_steady=True),
     Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1, is_steady=True),
     Row("embedded-start-up", Quantity.DURATION, 0, StartUp(), 10),
+    Row("cluster-lat-1ms", LATENCY, 8, Perftest("ib_send_lat", 200, OverLink("--latency 1ms")),
+        1000, tolerance=0.1),
+    Row("cluster-rate-1ms", RATE, 8,
+        Perftest("ib_write_bw", 30_000, OverLink("--latency 1ms"), ("-Q", "1")), 0.05),
+    Row("cluster-bw-1gbit", BANDWIDTH, 64 * KIB,
+        Perftest("ib_write_bw", 1000, OverLink("--bandwidth 1gbit")), 119.2, tolerance=0.1),
+    Row("cluster-share-1gbit", Quantity.SHARE, 64 * KIB,
+        TwoFlows(OverLink("--bandwidth 1gbit"), 1e9), 50, is_steady=True, tolerance=0.2),
+    Row("cluster-send-rate-8", RATE, 8, Perftest("ib_send_bw", 1_000_000, OverLink("")), None,
+        "one node", Perftest("ib_send_bw", 1_000_000, embedded)),
+    Row("cluster-third-node", RATE, 8,
+        Perftest("ib_send_bw", 1_000_000, OverLink("--loss 100%", ends=("a,b", "c"))), 0.9,
+        "no fault", Perftest("ib_send_bw", 1_000_000, OverLink(""))),
     *against_cma("yama", 10_000, places.plain),
     against_rxe("kernel", "send-lat-8", LATENCY, 8, 2000, 0.33),
     against_rxe("kernel", "write-lat-8", LATENCY, 8, 2000, 0.33),

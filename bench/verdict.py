@@ -78,6 +78,9 @@ def describe(regime: str, samples: Samples) -> str:
 def verdict(row: Row, figure: float, judged: list[str], regimes: int) -> str:
     if row.target is None:
         return ""
+    if row.tolerance:
+        is_near = abs(figure - row.target) <= row.tolerance * row.target
+        return f"{row.target:g} +-{row.tolerance:.0%} {'met' if is_near else 'MISSED'}"
     more_is_better = row.quantity.more_is_better
     reached = figure >= row.target if more_is_better else figure <= row.target
     if regimes and not judged:

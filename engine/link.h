@@ -35,6 +35,8 @@ enum ndv_frame_flag {
 	NDV_FRAME_WANTS_ACK = 1 << 5,
 	/* All earlier requests of its QP are complete. If it is a read, the payload is its sink. */
 	NDV_FRAME_OLDEST = 1 << 6,
+	/* Its link has held it back, and cannot convey its acknowledgement: that is a frame. */
+	NDV_FRAME_HELD = 1 << 7,
 };
 
 /* The syndrome of a response, as in the acknowledgement header. */
@@ -190,7 +192,8 @@ void ndv_link_dropped(struct ndv_device *device, u32 qpn, const char *reason);
 
 /* Sees each frame of each link, and can lose it. The QP's lock is held. */
 struct ndv_tap {
-	bool (*allows)(void *host, void *qp_owner, u8 port, bool arriving);
+	/* @leaving is NULL if the frame arrives. One that the link has no room for comes again. */
+	bool (*allows)(void *host, void *qp_owner, u8 port, const struct ndv_frame_header *leaving);
 	/* The frame has a path. One that comes by loopback is seen only as it leaves. */
 	void (*observe)(void *host, const struct ndv_frame *frame, u32 mtu, bool arriving);
 	/* How many nanoseconds a request waits, once all those ahead of it are complete. */

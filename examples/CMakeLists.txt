@@ -12,7 +12,7 @@ else()
   add_subdirectory(bugs)
 endif()
 
-foreach(example echo_client echo_server file_transfer)
+foreach(example echo_client echo_server file_transfer replicated_counter)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE ndverbs::nd)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

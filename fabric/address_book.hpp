@@ -26,12 +26,12 @@ class AddressBook {
   // Among what other objects have listed, in any process.
   std::optional<PortId> find(Address address) const {
     const int64_t first = place::of_address(address);
-    const auto claim = file_.find_claim(first, kMaxMembers);
+    const auto claim = file_.find_claim(first, place::kLids);
     return claim ? PortId::with_lid(*claim - first) : std::nullopt;
   }
   // The same, for a caller that must neither allocate nor fail.
   bool has(Address address) const noexcept {
-    return file_.has_claim(place::of_address(address), kMaxMembers);
+    return file_.has_claim(place::of_address(address), place::kLids);
   }
 
  private:

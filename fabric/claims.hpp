@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "fabric/posix.hpp"
 
@@ -16,6 +17,9 @@ inline constexpr uint32_t kMaxMembers = 4096;
 
 // Spreads names over a file's bytes.
 uint64_t hash_of(std::span<const uint8_t> name, uint64_t kind = 0);
+inline uint64_t hash_of(std::string_view name, uint64_t kind = 0) {
+  return hash_of({reinterpret_cast<const uint8_t*>(name.data()), name.size()}, kind);
+}
 
 class Claims {
  public:

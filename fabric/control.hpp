@@ -22,17 +22,20 @@ enum class Order : uint32_t {
   kReadConditions,
   kRemoveDevice,
   kBreakQp,
+  kChangeAddress,
+  kIgnoreDisconnection,
+  kCrash,
 };
 
 struct Request {
   uint32_t version = kVersion;
   Order order{};
-  uint32_t subject = 0;  // the device, or the QP number
+  uint32_t subject = 0;  // the device, or the number of a QP or an id
 };
 
 struct Reply {
   uint32_t version = kVersion;
-  uint32_t affected = 0;  // contexts removed, or QPs broken
+  uint32_t affected = 0;  // objects
   int32_t pid = 0;        // in the member's own namespace
   std::array<char, 16> command{};
   std::array<char, 16> netdev{};
@@ -44,7 +47,7 @@ struct Reply {
   uint32_t regions = 0;
   uint32_t objects = 0;
   uint32_t cm_ids = 0;
-  uint32_t reserved = 0;
+  uint32_t unplugged = 0;  // a bit for each device
   ndv_counts counts{};
 };
 
@@ -97,6 +100,10 @@ struct CmIdRecord {
   uint32_t port_space;
   uint32_t qp_type;
   uint32_t state;  // as Linux numbers them
+  uint32_t device;
+  uint32_t port;  // 0 for a listener on every device
+  uint32_t is_established;
+  uint32_t qp;
   sockaddr_storage source;
   sockaddr_storage destination;
 };

@@ -48,10 +48,15 @@ std::optional<Response> read_response(const Descriptor& socket) {
   return response;
 }
 
-void collect_responses(const std::vector<Descriptor>& sockets, Responses& responses) {
+struct Asked {
+  Descriptor socket;
+  unsigned node;
+};
+
+void collect_responses(const std::vector<Asked>& asked, Responses& responses) {
   using Clock = std::chrono::steady_clock;
   const Clock::time_point deadline = Clock::now() + kPatience;
-  for (const Descriptor& socket : sockets) {
+  for (const auto& [socket, node] : asked) {
     pollfd reply{socket.get(), POLLIN, 0};
     int ready = 0;
     do {
@@ -61,6 +66,7 @@ void collect_responses(const std::vector<Descriptor>& sockets, Responses& respon
     if (ready != 1) {
       ++responses.missing;
     } else if (auto response = read_response(socket)) {
+      response->node = node;
       responses.given.push_back(std::move(*response));
     }
   }
@@ -68,14 +74,18 @@ void collect_responses(const std::vector<Descriptor>& sockets, Responses& respon
 
 }  // namespace
 
-Responses ask_all(const Directory& directory, const control::Request& request) {
+Responses ask_all(const Directory& directory, const control::Request& request,
+                  std::optional<unsigned> node) {
   Responses responses;
-  std::vector<Descriptor> sockets;
-  for (const uint32_t index : Roster(directory).member_indices()) {
+  std::vector<Asked> sockets;
+  for (const Member& member : Roster(directory).members()) {
+    if (node && member.node != *node) {
+      continue;
+    }
     try {
-      Descriptor socket = connect_to(directory.socket_path(Service::kControl, index));
+      Descriptor socket = connect_to(directory.socket_path(Service::kControl, member.index));
       send_message(socket.get(), std::as_bytes(std::span(&request, 1)), {});
-      sockets.push_back(std::move(socket));
+      sockets.push_back({std::move(socket), member.node % kMaxNodes});
     } catch (const std::system_error& error) {
       if (error.code().value() == EMFILE) {
         throw;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// Sends one request to every process of a fabric, and collects the responses.
+// Sends one request to every process of a fabric or a node, and collects the responses.
 #pragma once
 
 #include <vector>
@@ -10,6 +10,7 @@ namespace ndv::fabric {
 
 struct Response : control::Report {
   control::Reply reply;
+  unsigned node = 0;
   pid_t pid = 0;  // in the asking process's namespace; 0 if it is not in it
 };
 
@@ -19,6 +20,7 @@ struct Responses {
   unsigned missing = 0;
 };
 
-Responses ask_all(const Directory& directory, const control::Request& request);
+Responses ask_all(const Directory& directory, const control::Request& request,
+                  std::optional<unsigned> node = {});
 
 }  // namespace ndv::fabric

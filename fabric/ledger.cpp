@@ -6,10 +6,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <charconv>
 #include <span>
 
 #include "fabric/limits.hpp"
-#include "fabric/members_file.hpp"
 #include "fabric/witness.hpp"
 
 namespace ndv::fabric {
@@ -88,57 +88,73 @@ void add_sheet(ndv_counts& sum, const Directory& directory, const char* name) {
   }
 }
 
-std::string sheet_name(uint32_t index, size_t number) {
-  return std::string(kSheetPrefix) + std::to_string(index) + "." + std::to_string(number);
+std::string prefix_of_node(unsigned node) {
+  return std::string(kSheetPrefix) + std::to_string(node) + "-";
+}
+
+std::string sheet_name(const std::string& stem, size_t number) {
+  return stem + "." + std::to_string(number);
 }
 
 bool has_entry(const Directory& directory, const std::string& name) {
   return ::faccessat(directory.fd(), name.c_str(), F_OK, 0) == 0;
 }
 
-uint64_t requests_in_ledger(const Directory& directory, uint32_t index) {
+uint64_t requests_in_ledger(const Directory& directory, const std::string& stem) {
   ndv_counts sum{};
-  for (size_t number = 0; has_entry(directory, sheet_name(index, number)); ++number) {
-    add_sheet(sum, directory, sheet_name(index, number).c_str());
+  for (size_t number = 0; has_entry(directory, sheet_name(stem, number)); ++number) {
+    add_sheet(sum, directory, sheet_name(stem, number).c_str());
   }
   return ndv_carried_requests(&sum.tally);
 }
 
 // The run is read again last, since a successor's traffic shows only after its own run does.
-bool ledger_shows_traffic(const Directory& directory, uint32_t index, uint64_t run) {
-  const Descriptor file = directory.open(sheet_name(index, 0));
+bool ledger_shows_traffic(const Directory& directory, const std::string& stem, uint64_t run) {
+  const Descriptor file = directory.open(sheet_name(stem, 0));
   if (::lseek(file.get(), 0, SEEK_END) < static_cast<off_t>(kSheetHead)) {
     return false;
   }
   const auto sheet = map_sheet(file, PROT_READ);
   const std::atomic_ref owner(sheet->run);
   return owner == run &&
-         requests_in_ledger(directory, index) != std::atomic_ref(sheet->earlier_requests) &&
+         requests_in_ledger(directory, stem) != std::atomic_ref(sheet->earlier_requests) &&
          owner == run;
 }
 
 }  // namespace
 
 bool ledgers_show_traffic(const Directory& directory, uint64_t run) {
-  for (uint32_t index = 0; index < kMaxMembers; ++index) {
-    if (has_entry(directory, sheet_name(index, 0)) && ledger_shows_traffic(directory, index, run)) {
-      return true;
-    }
-  }
-  return false;
+  return std::ranges::any_of(directory.entries(), [&](const std::string& name) {
+    return name.starts_with(kSheetPrefix) && name.ends_with(".0") &&
+           ledger_shows_traffic(directory, name.substr(0, name.find('.')), run);
+  });
 }
 
-ndv_counts read_totals(const Directory& directory) {
+ndv_counts read_totals(const Directory& directory, std::optional<unsigned> node) {
+  const std::string prefix = node ? prefix_of_node(*node) : std::string(kSheetPrefix);
   ndv_counts sum{};
   for (const std::string& name : directory.entries()) {
-    if (name.starts_with(kSheetPrefix)) {
+    if (name.starts_with(prefix)) {
       add_sheet(sum, directory, name.c_str());
     }
   }
   return sum;
 }
 
-Ledger::Ledger(const Directory& directory, uint32_t index) : directory_(directory), index_(index) {
+std::map<unsigned, ndv_counts> read_totals_by_node(const Directory& directory) {
+  std::map<unsigned, ndv_counts> sums;
+  for (const std::string& name : directory.entries()) {
+    if (name.starts_with(kSheetPrefix)) {
+      unsigned node = 0;
+      std::from_chars(name.data() + kSheetPrefix.size(), name.data() + name.size(), node);
+      add_sheet(sums[node], directory, name.c_str());
+    }
+  }
+  return sums;
+}
+
+Ledger::Ledger(const Directory& directory, const Member& member)
+    : directory_(directory), stem_(prefix_of_node(member.node) + std::to_string(member.index)) {
   add_page();
   take_over();
 }
@@ -149,7 +165,7 @@ void Ledger::take_over() {
   if (sheet.run == 0 && run == 0) {
     return;
   }
-  const uint64_t requests = requests_in_ledger(directory_, index_);
+  const uint64_t requests = requests_in_ledger(directory_, stem_);
   if (requests != sheet.earlier_requests) {
     report_traffic(directory_, sheet.run);
   }
@@ -181,7 +197,7 @@ void Ledger::add_page() {
   const size_t number = pages_ * kSheetPage / kSheetBytes;
   const size_t offset = pages_ * kSheetPage % kSheetBytes;
   if (number == sheets_.size()) {
-    last_file_ = directory_.open(sheet_name(index_, number));
+    last_file_ = directory_.open(sheet_name(stem_, number));
   }
   require_file_size(offset + kSheetPage, "cannot make room for the fabric's counters");
   // Unlike a hole, allocated space cannot raise SIGBUS on a full disk.

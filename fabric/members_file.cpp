@@ -9,7 +9,7 @@ constexpr int64_t kVersionClaims = int64_t{1} << 32;
 constexpr int64_t kVersionCount = int64_t{1} << 32;
 
 int64_t hashed_place(int64_t first, std::span<const uint8_t> name) {
-  return first + static_cast<int64_t>((hash_of(name) >> 16) * kMaxMembers);
+  return first + static_cast<int64_t>((hash_of(name) >> 20) * place::kLids);
 }
 
 }  // namespace

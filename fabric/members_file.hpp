@@ -10,19 +10,22 @@
 #include "fabric/claims.hpp"
 #include "fabric/directory.hpp"
 #include "fabric/limits.hpp"
+#include "fabric/shape.hpp"
 
 namespace ndv::fabric {
 
 // Changes with the layout of this file, and of anything that members send or share.
-inline constexpr uint32_t kProtocolRevision = 4;
+inline constexpr uint32_t kProtocolRevision = 5;
 inline constexpr uint32_t kVersion = NDV_ABI_VERSION * 1000 + kProtocolRevision;
 
 inline constexpr uint32_t kBlocks = 16384;  // of QP numbers
 
 struct Member {
-  uint64_t id;        // random, so never seen again
-  uint32_t index;     // a low one that was free; it names the sockets
-  uint32_t is_short;  // in the file: it cannot take a new link, for want of descriptors or memory
+  uint64_t id;     // random, so never seen again
+  uint32_t index;  // a low one that was free; it names the sockets
+  uint16_t node;
+  uint8_t boot;      // how often its node had crashed when it came; this wraps
+  uint8_t is_short;  // in the file: it cannot take a new link, for want of descriptors or memory
 };
 
 // Where things are in the file. A claim is on the first byte of its record.
@@ -36,10 +39,16 @@ constexpr int64_t of_member(int64_t index) {
 constexpr int64_t of_block(int64_t block) {
   return of_member(kMaxMembers + block);
 }
+// This one needs no claim.
+constexpr int64_t of_boot(int64_t node) {
+  return of_block(kBlocks) + node;
+}
 // Every member shares this claim.
-inline constexpr int64_t kConditions = of_block(kBlocks);
+inline constexpr int64_t kConditions = of_boot(kMaxNodes);
 
-// These have no record: each is the start of kMaxMembers bytes, found by a hash of the name.
+// These have no record: each is the start of a byte for every member index, or for every LID, and
+// is found by a hash of the name.
+inline constexpr int64_t kLids = 1 << 16;
 int64_t of_group(std::span<const uint8_t> name);
 int64_t of_address(std::span<const uint8_t> name);
 

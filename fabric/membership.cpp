@@ -34,19 +34,21 @@ uint64_t random_id() {
 
 }  // namespace
 
-Membership::Membership(const Directory& directory)
+Membership::Membership(const Directory& directory, unsigned node)
     : directory_(directory), tenancy_(directory), file_(directory) {
   require_file_size(kLeastFileSize, "the device needs files of up to 512 KiB");
   // In this order, two versions that arrive together cannot both miss the other.
   file_.declare_version(kVersion);
   file_.refuse_other_versions();
+  self_.node = node;
+  self_.boot = file_.read<uint8_t>(place::of_boot(node));
   take_index();
   if (self_.index < kFirstIndices) {
     sweep_sockets();
   }
   lifeline_ = make_lifeline();
   if (!file_.find_claim(place::kConditions, 1)) {
-    file_.write(place::kConditions, Conditions{});
+    file_.write(place::kConditions, Conditions{.life = self_.id});
   }
   file_.share(place::kConditions);
   listener_ = listen(Service::kFrames);
@@ -130,7 +132,9 @@ bool Membership::is_present(const Member& member) const {
 }
 
 void Membership::declare_shortage(bool is_short) {
-  file_.write(place::of_member(self_.index), Member{self_.id, self_.index, is_short ? 1U : 0U});
+  Member record = self_;
+  record.is_short = is_short ? 1 : 0;
+  file_.write(place::of_member(self_.index), record);
 }
 
 // Holding the index meanwhile keeps a newcomer from binding the name that is being removed.

@@ -22,7 +22,7 @@ using Group = std::span<const uint8_t, 16>;
 class Membership {
  public:
   // Takes an index, and removes the sockets of dead members.
-  explicit Membership(const Directory& directory);
+  explicit Membership(const Directory& directory, unsigned node = 0);
   ~Membership();
   Membership(const Membership&) = delete;
   Membership& operator=(const Membership&) = delete;
@@ -39,6 +39,10 @@ class Membership {
   // empty if that has happened already, and if it cannot be had for any other reason.
   Descriptor lifeline_of(const Member& member) const;
   bool is_present(const Member& member) const;
+  // Whether `ndv fault crash` has taken it, or is about to.
+  bool has_crashed(const Member& member) const {
+    return file_.read<uint8_t>(place::of_boot(member.node % kMaxNodes)) != member.boot;
+  }
 
   // Whether a member cannot take new links for now.
   void declare_shortage(bool is_short);

@@ -24,8 +24,7 @@ Descriptor open_directory(const Directory& fabric, const char* name) {
 // Other fabrics have the same directory above them.
 int64_t first_place_of(const Directory& fabric) {
   const std::string name = std::filesystem::path(fabric.path()).filename();
-  const uint64_t hash = hash_of({reinterpret_cast<const uint8_t*>(name.data()), name.size()});
-  return static_cast<int64_t>((hash % (1ULL << 40)) << kPlaceBits | 1ULL << 62);
+  return static_cast<int64_t>((hash_of(name) % (1ULL << 40)) << kPlaceBits | 1ULL << 62);
 }
 
 int64_t place_of_presence(const Member& member) {

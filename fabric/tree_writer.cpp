@@ -64,6 +64,15 @@ void TreeWriter::link(const std::string& path, const std::string& target) const 
   }
 }
 
+void TreeWriter::move(const std::string& from, const std::string& to) const {
+  if (::access((root_ / from).c_str(), F_OK) == 0) {
+    fs::create_directories((root_ / to).parent_path());
+    if (::rename((root_ / from).c_str(), (root_ / to).c_str()) != 0 && errno != ENOENT) {
+      fs::remove_all(root_ / from);
+    }
+  }
+}
+
 bool TreeWriter::remove(const std::string& path) const {
   return fs::remove(root_ / path);
 }

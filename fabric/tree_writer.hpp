@@ -17,6 +17,8 @@ class TreeWriter {
 
   void file(const std::string& path, const std::string& contents, mode_t permissions) const;
   void link(const std::string& path, const std::string& target) const;
+  // If there is such an entry. Where `to` exists too, that one stays.
+  void move(const std::string& from, const std::string& to) const;
   // False if there was no such entry.
   bool remove(const std::string& path) const;
   void remove_all_but(const std::string& directory, const std::string& name) const;

@@ -101,7 +101,6 @@ export LDFLAGS="$LDFLAGS -Wl,--hash-style=both"
 cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=None \
     -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
     -DCMAKE_INSTALL_DOCDIR=%{_docdir}/%{name} -DCMAKE_INSTALL_SO_NO_EXE=OFF \
-    -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
     -DNDV_BUILD_TESTS=OFF -DNDV_SYSTEM_INSTALL=ON
 cmake --build build --parallel %{_smp_build_ncpus}
 
@@ -151,7 +150,7 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/libndverbs-nd.so.*
 
 %files -n libndverbs-nd-devel
-%doc examples/*.cpp examples/CMakeLists.txt
+%doc examples/*.cpp examples/*.sh examples/CMakeLists.txt
 %{_includedir}/ndverbs/
 %{_libdir}/cmake/ndverbs/
 %{_libdir}/libndverbs-nd.so

@@ -11,9 +11,10 @@ add_library(ndverbs-symbols MODULE symbols.cpp)
 target_link_libraries(ndverbs-symbols PRIVATE PkgConfig::DW)
 
 add_executable(ndv
-  access_trial.cpp child.cpp collector.cpp
-  doctor.cpp environment.cpp fault.cpp installation.cpp kernel_devices.cpp linkage.cpp main.cpp
-  report.cpp run.cpp status.cpp status_text.cpp suppressions.cpp)
+  access_trial.cpp child.cpp collector.cpp crash.cpp doctor.cpp environment.cpp fault.cpp
+  fault_commands.cpp installation.cpp kernel_devices.cpp link_faults.cpp linkage.cpp live_faults.cpp
+  main.cpp report.cpp run.cpp status.cpp status_nodes.cpp status_text.cpp suppressions.cpp
+  units.cpp)
 target_compile_definitions(ndv PRIVATE
   NDV_VERSION="${PROJECT_VERSION}"
   NDV_PRELOAD_FILE="$<TARGET_FILE_NAME:ndverbs-preload>"

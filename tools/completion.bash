@@ -7,17 +7,22 @@ _ndv_words() {
     case $* in
     '') echo run status doctor link fault --version ;;
     run)
-        echo --fabric --shared --netdev --link-layer --devices --ports --capture --expect-traffic \
-            --strict --seed --report --suppress --limit --fail --
+        echo --fabric --shared --node --netdev --link-layer --devices --ports --capture \
+            --expect-traffic --strict --seed --report --suppress --limit --fail --
         ;;
     status) echo --fabric --shared --json --sysfs --watch ;;
-    doctor | 'fault delay') echo --fabric --shared ;;
+    doctor | 'fault delay' | 'fault crash') echo --fabric --shared ;;
     link) echo add del ;;
     'link add') echo --netdev ;;
-    fault) echo port-down port-up remove qp-error drop delay --fabric --shared ;;
-    'fault port-down' | 'fault port-up') echo --fabric --shared --device --port ;;
-    'fault remove') echo --fabric --shared --device ;;
-    'fault qp-error') echo --fabric --shared --seed --qp ;;
+    fault)
+        echo link partition heal crash port-down port-up remove unplug plug qp-error cm-event drop \
+            delay --fabric --shared
+        ;;
+    'fault link') echo --fabric --shared --seed --one-way --latency --jitter --bandwidth --loss ;;
+    'fault partition' | 'fault heal') echo --fabric --shared --one-way ;;
+    'fault port-down' | 'fault port-up') echo --fabric --shared --node --device --port ;;
+    'fault remove' | 'fault unplug' | 'fault plug') echo --fabric --shared --node --device ;;
+    'fault qp-error' | 'fault cm-event') echo --fabric --shared --node --seed --qp ;;
     'fault drop') echo --fabric --shared --seed ;;
     esac
 }
@@ -39,6 +44,7 @@ _ndv_candidates() {
     del) _ndv_names_in /sys/class/infiniband "$1" && compgen -W --help -- "$1" ;;
     --link-layer) compgen -W 'ethernet ib' -- "$1" ;;
     --device | --devices | --port | --ports | --qp | --seed | --limit | --fail) ;;
+    --node | --latency | --jitter | --bandwidth | --loss) ;;
     *) compgen -W "$(_ndv_words "${@:3}") --help" -- "$1" ;;
     esac
 }

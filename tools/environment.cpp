@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "embedded/sysfs/device_tree.hpp"
+#include "fabric/nodes.hpp"
 #include "fabric/run_root.hpp"
 #include "fabric/tree_writer.hpp"
 #include "tools/installation.hpp"
@@ -84,6 +85,19 @@ void allow_address_sanitizer() {
   }
 }
 
+// They may have been left by a test that has ended long ago.
+void announce_faults(const fabric::Directory& fabric) {
+  const auto faults = fabric::StandingFaults::read(fabric);
+  const bool has_links = !faults.links.empty();
+  const bool has_devices = !faults.unplugged.empty();
+  if (has_links || has_devices) {
+    std::fprintf(stderr, "ndv: fabric %s has %s%s%s; see ndv status\n", fabric.path().c_str(),
+                 has_links ? "link faults or partitions, until ndv fault heal" : "",
+                 has_links && has_devices ? ", and " : "",
+                 has_devices ? "an unplugged device, until ndv fault plug" : "");
+  }
+}
+
 }  // namespace
 
 void enter_embedded_environment(const std::string& fabric_path, const fabric::Shape& shape) {
@@ -105,7 +119,8 @@ void enter_embedded_environment(const std::string& fabric_path, const fabric::Sh
   set_variable("LD_PRELOAD",
                with_library(variable("LD_PRELOAD"), " :", libraries / kPreloadLibrary));
   set_variable(fabric::kDirectoryVariable, fabric.path());
-  sysfs::enter_tree(fabric, shape);
+  announce_faults(fabric);
+  sysfs::enter_tree(fabric, place_on_node(shape, fabric));
   shape.to_environment();
   fabric::start_run(fabric.path());
   allow_address_sanitizer();

@@ -2,117 +2,125 @@
 #include "tools/fault.hpp"
 
 #include <fmt/core.h>
-#include <infiniband/verbs.h>
+#include <sys/file.h>
 
-#include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <random>
+#include <set>
 #include <stdexcept>
 
+#include "embedded/sysfs/device_tree.hpp"
 #include "fabric/inquiry.hpp"
-#include "fabric/roster.hpp"
+#include "fabric/ledger.hpp"
+#include "fabric/nodes.hpp"
 
 namespace ndv::tools {
 namespace {
 
-using fabric::Response;
-using fabric::Responses;
-using fabric::control::Order;
-
-// Returns how many objects were affected.
-unsigned give_order(const fabric::Directory& directory, Order order, uint32_t subject = 0) {
-  const Responses responses = ask_all(directory, {.order = order, .subject = subject});
-  if (responses.missing != 0) {
-    fmt::print(stderr, "ndv: {} of the processes did not answer, and will follow when they run\n",
-               responses.missing);
-  }
-  unsigned affected = 0;
-  for (const Response& response : responses.given) {
-    affected += response.reply.affected;
-  }
-  return affected;
+// Commands that run at once must not lose each other's changes. No device waits for this lock.
+fabric::Descriptor await_other_commands(const fabric::Directory& directory) {
+  fabric::Descriptor file = directory.open("faults.lock");
+  fabric::check(TEMP_FAILURE_RETRY(::flock(file.get(), LOCK_EX)), "cannot lock the faults");
+  return file;
 }
 
-void require_port(const Responses& processes, fabric::PortId port) {
-  if (processes.missing == 0 &&
-      std::ranges::none_of(processes.given, [&](const Response& response) {
-        return port.device < response.reply.devices && port.number <= response.reply.ports;
-      })) {
-    throw std::runtime_error(fmt::format("no process of the fabric has port {} of {}", port.number,
-                                         fabric::device_name(port.device)));
-  }
-}
-
-uint32_t choose_qp(const Responses& processes, const FaultOptions& options) {
-  std::vector<uint32_t> in_use;
-  for (const Response& response : processes.given) {
-    for (const fabric::control::QpRecord& qp : response.qps) {
-      if (qp.state != IBV_QPS_RESET && qp.state != IBV_QPS_ERR &&
-          options.qp.value_or(qp.number) == qp.number) {
-        in_use.push_back(qp.number);
-      }
+// It may be a misspelling.
+void note_unused_nodes(const fabric::Directory& directory, const FaultOptions& options) {
+  std::set<std::string> names(options.from.begin(), options.from.end());
+  names.insert(options.to.begin(), options.to.end());
+  names.insert(options.node);
+  names.erase("");
+  if (!names.empty()) {
+    for (const auto& [node, totals] : fabric::read_totals_by_node(directory)) {
+      names.erase(fabric::name_of_node(directory, node));
     }
   }
-  if (in_use.empty()) {
-    throw std::runtime_error(options.qp ? fmt::format("QP {:#x} is not in use", *options.qp)
-                                        : "no QP is in use");
+  std::string list;
+  for (const std::string& name : names) {
+    list += (list.empty() ? "" : ", ") + name;
   }
-  std::ranges::sort(in_use);
-  return in_use[std::mt19937_64(options.seed)() % in_use.size()];
+  if (!names.empty()) {
+    fmt::print(stderr, "ndv: note: no device has been used on {} {} yet\n",
+               names.size() == 1 ? "node" : "the nodes", list);
+  }
 }
 
-// Returns the words for it.
-std::string change(fabric::Conditions& conditions, const FaultOptions& options) {
-  const std::string port =
-      fmt::format("port {} of {}", options.port.number, fabric::device_name(options.port.device));
+// The device can no longer be opened by the time that its users lose it.
+std::string change_plug(const fabric::Directory& directory, const FaultOptions& options) {
+  using fabric::control::Order;
+  const bool plugs = options.fault == Fault::kPlug;
+  const unsigned device = options.port.device;
+  auto faults = fabric::StandingFaults::read(directory);
+  faults.set_plugged(device, options.node, plugs);
+  faults.write(directory);
+  give_order(directory, Order::kReadConditions);
+  sysfs::follow_unplugging(directory, faults);
+  if (!plugs && options.node.empty()) {
+    give_order(directory, Order::kRemoveDevice, device);
+  }
+  for (const auto& [number, name] : fabric::list_nodes(directory)) {
+    if (!plugs && name == options.node) {
+      give_order(directory, Order::kRemoveDevice, device, number);
+    }
+  }
+  return fmt::format("{}{} is {}", fabric::device_name(device),
+                     options.node.empty() ? "" : " of node " + options.node,
+                     plugs ? "plugged in" : "unplugged");
+}
+
+std::string carry_out(const fabric::Directory& directory, const FaultOptions& options) {
   switch (options.fault) {
-    case Fault::kPortDown:
-      conditions.down_ports |= options.port.bit();
-      return port + " is down";
-    case Fault::kPortUp:
-      conditions.down_ports &= ~options.port.bit();
-      return port + " is up";
-    case Fault::kDrop:
-      conditions.drops_per_million = std::lround(options.percent * 10'000);
-      conditions.seed = options.seed;
-      return fmt::format("{}% of frames are lost, from seed {}", options.percent, options.seed);
+    case Fault::kLink:
+    case Fault::kPartition:
+    case Fault::kHeal:
+      return change_links(directory, options);
+    case Fault::kUnplug:
+    case Fault::kPlug:
+      return change_plug(directory, options);
+    case Fault::kCrash:
+      return crash_node(directory, options.node);
     default:
-      conditions.delay_nanoseconds = uint64_t{options.microseconds} * 1000;
-      return fmt::format("each request waits {} microseconds", options.microseconds);
+      return inject_live(directory, options);
   }
 }
 
 }  // namespace
 
+unsigned give_order(const fabric::Directory& directory, fabric::control::Order order,
+                    uint32_t subject, std::optional<unsigned> node) {
+  const fabric::Responses responses =
+      ask_all(directory, {.order = order, .subject = subject}, node);
+  if (responses.missing != 0) {
+    fmt::print(stderr, "ndv: {} of the processes did not answer, and will follow when they run\n",
+               responses.missing);
+  }
+  unsigned affected = 0;
+  for (const fabric::Response& response : responses.given) {
+    affected += response.reply.affected;
+  }
+  return affected;
+}
+
+uint32_t new_serial() {
+  return std::random_device()() | 1;
+}
+
 void inject(const FaultOptions& options) {
-  if (!std::filesystem::exists(options.fabric)) {
-    throw std::runtime_error("there is no fabric " + options.fabric);
+  const bool stands = options.fault == Fault::kLink || options.fault == Fault::kPartition ||
+                      options.fault == Fault::kUnplug;
+  if (!stands && !std::filesystem::exists(options.fabric)) {
+    // A script may start by ending whatever an earlier run has left.
+    if (options.fault != Fault::kHeal && options.fault != Fault::kPlug) {
+      throw std::runtime_error("there is no fabric " + options.fabric);
+    }
+    fmt::print("there is no fabric {}, and so no fault\n", options.fabric);
+    return;
   }
   const fabric::Directory directory(options.fabric);
-  const Responses processes = ask_all(directory, {.order = Order::kReport});
-  if (processes.given.empty() && processes.missing == 0) {
-    throw std::runtime_error("no process has a device of fabric " + directory.path() + " open");
-  }
-  require_port(processes, options.port);
-  if (options.fault == Fault::kRemove) {
-    give_order(directory, Order::kRemoveDevice, options.port.device);
-    fmt::print("{} is removed from the processes that had it open\n",
-               fabric::device_name(options.port.device));
-  } else if (options.fault == Fault::kQpError) {
-    const uint32_t qp = choose_qp(processes, options);
-    if (give_order(directory, Order::kBreakQp, qp) == 0) {
-      throw std::runtime_error(fmt::format("QP {:#x} has gone", qp));
-    }
-    fmt::print("QP {:#x} is in the error state\n", qp);
-  } else {
-    fabric::Roster roster(directory);
-    fabric::Conditions conditions = roster.conditions();
-    const std::string outcome = change(conditions, options);
-    roster.set_conditions(conditions);
-    give_order(directory, Order::kReadConditions);
-    fmt::print("{}\n", outcome);
-  }
+  const fabric::Descriptor lock = await_other_commands(directory);
+  const std::string outcome = carry_out(directory, options);
+  note_unused_nodes(directory, options);
+  fmt::print("{}\n", outcome);
 }
 
 }  // namespace ndv::tools

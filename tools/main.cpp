@@ -1,64 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The command line of ndv.
-#include <CLI/CLI.hpp>
-
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
-#include <span>
 #include <string_view>
 
-#include "fabric/directory.hpp"
+#include "fabric/nodes.hpp"
+#include "fabric/words.hpp"
+#include "tools/command_line.hpp"
 #include "tools/doctor.hpp"
-#include "tools/fault.hpp"
 #include "tools/kernel_devices.hpp"
-#include "tools/run.hpp"
-#include "tools/status.hpp"
 
 namespace ndv::tools {
 namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-
-template <typename Number, typename... Base>
-bool read_all_of(std::string_view text, Number& number, Base... base) {
-  const auto read = std::from_chars(text.begin(), text.end(), number, base...);
-  return read.ec == std::errc() && read.ptr == text.end();
-}
-
-// CLI11 alone would take an empty word for 0 and 010 for 8, and let a negative number wrap.
-CLI::Validator whole_number(uint32_t least, uint32_t most) {
-  const std::string range = fmt::format("from {} to {}", least, most);
-  return {
-      [=](std::string& text) -> std::string {
-        const bool is_hex = text.starts_with("0x") || text.starts_with("0X");
-        uint32_t number = 0;
-        if (!read_all_of(std::string_view(text).substr(is_hex ? 2 : 0), number, is_hex ? 16 : 10) ||
-            number < least || number > most) {
-          return fmt::format("'{}' is not a whole number {}", text, range);
-        }
-        text = std::to_string(number);
-        return {};
-      },
-      range};
-}
-
-// The fabric keeps it in millionths, so a smaller one would end the fault.
-CLI::Validator percentage() {
-  const std::string range = "0, or from 0.0001 to 100";
-  return {[=](const std::string& text) -> std::string {
-            double number = 0;
-            const bool fits = read_all_of(text, number) && !text.starts_with('-') &&
-                              (number == 0 || (number >= 0.0001 && number <= 100));
-            return fits ? "" : fmt::format("'{}' is not {}", text, range);
-          },
-          range};
-}
 
 class RunFormatter : public CLI::Formatter {
  public:
@@ -67,39 +26,24 @@ class RunFormatter : public CLI::Formatter {
   }
 };
 
-class CommandLine {
- public:
-  CommandLine();
-  int parse_and_run(int argc, char** argv);
+}  // namespace
 
- private:
-  CLI::App* add_command(CLI::App& parent, const char* name, const char* purpose,
-                        const char* example, std::function<int()> action = {});
-  void add_fabric_option(CLI::App* command);
-  void add_run();
-  void add_trial_options();
-  void add_status();
-  void add_doctor();
-  void add_link();
-  CLI::App* add_fault(CLI::App& parent, Fault fault, const char* name, const char* purpose,
-                      const char* example);
-  void add_faults();
-  void check_usage(bool has_separator);
+CLI::Validator whole_number(uint32_t least, uint32_t most) {
+  const std::string range = fmt::format("from {} to {}", least, most);
+  return {[=](std::string& text) -> std::string {
+            const auto number = fabric::whole_number_in(text);
+            if (!number || *number < least || *number > most) {
+              return fmt::format("'{}' is not a whole number {}", text, range);
+            }
+            text = std::to_string(*number);
+            return {};
+          },
+          range};
+}
 
-  CLI::App app_{"A software RDMA device", "ndv"};
-  std::map<const CLI::App*, std::function<int()>> actions_;
-  CLI::App* run_ = nullptr;
-  CLI::App* doctor_ = nullptr;
-  std::span<char*> command_;  // a null pointer follows it
-
-  std::string fabric_ = fabric::default_path();
-  RunOptions run_options_;
-  std::string link_layer_;
-  StatusOptions status_options_;
-  FaultOptions fault_options_;
-  std::string device_ = "ndv0";
-  std::string netdev_;
-};
+CLI::Validator node_name() {
+  return {[](const std::string& name) { return fabric::flaw_in_node_name(name); }, ""};
+}
 
 CommandLine::CommandLine() {
   app_.set_version_flag("--version", "ndv " NDV_VERSION);
@@ -148,6 +92,10 @@ void CommandLine::add_run() {
     run_options_.trial = fabric::Trial::from_environment();
   });
   add_fabric_option(run_);
+  run_->add_option("--node", shape.node,
+                   "The node of the fabric to run on (default: that of the network namespace)")
+      ->type_name("NAME")
+      ->check(node_name());
   run_->add_option("--netdev", shape.netdev, "Reach other hosts with RoCEv2 on this netdev")
       ->type_name("IF");
   run_->add_option("--link-layer", link_layer_, "The kind of port (default: ethernet)")
@@ -215,7 +163,7 @@ void CommandLine::add_trial_options() {
 
 void CommandLine::add_status() {
   CLI::App* status =
-      add_command(app_, "status", "Show devices, processes, QPs, regions and counters",
+      add_command(app_, "status", "Show nodes, faults, devices, processes and counters",
                   "ndv status --watch", [this] {
                     status_options_.fabric = fabric_;
                     show_status(status_options_);
@@ -227,7 +175,7 @@ void CommandLine::add_status() {
       ->add_flag("--sysfs", status_options_.sysfs,
                  "Update the folder that stands for /sys, for a monitor, and print its path")
       ->excludes(json);
-  status->add_flag("--watch", status_options_.watch, "Repeat every second");
+  status->add_flag("--watch", status_options_.watch, "Repeat every second, with rates");
 }
 
 void CommandLine::add_doctor() {
@@ -257,69 +205,15 @@ void CommandLine::add_link() {
   del->add_option("name", device_, "The device's name")->required();
 }
 
-CLI::App* CommandLine::add_fault(CLI::App& parent, Fault fault, const char* name,
-                                 const char* purpose, const char* example) {
-  CLI::App* command = add_command(parent, name, purpose, example, [this, fault] {
-    fault_options_.fabric = fabric_;
-    fault_options_.fault = fault;
-    fault_options_.port.device = device_.back() - '0';
-    inject(fault_options_);
-    return 0;
-  });
-  add_fabric_option(command);
-  if (fault == Fault::kPortDown || fault == Fault::kPortUp || fault == Fault::kRemove) {
-    std::vector<std::string> names(fabric::kMaxDevices);
-    for (unsigned device = 0; device < fabric::kMaxDevices; ++device) {
-      names[device] = fabric::device_name(device);
-    }
-    command->add_option("--device", device_, "The device (default: ndv0)")
-        ->check(CLI::IsMember(names));
-  }
-  if (fault == Fault::kPortDown || fault == Fault::kPortUp) {
-    command->add_option("--port", fault_options_.port.number, "Its port (default: 1)")
-        ->transform(whole_number(1, fabric::kMaxPorts));
-  }
-  if (fault == Fault::kQpError || fault == Fault::kDrop) {
-    command->add_option("--seed", fault_options_.seed, "For the random choices (default: 1)")
-        ->transform(whole_number(0, UINT32_MAX));
-  }
-  return command;
-}
-
-void CommandLine::add_faults() {
-  constexpr uint32_t kLongestDelay = 60'000'000;
-  constexpr uint32_t kHighestQp = 0xffffff;
-  CLI::App& faults = *add_command(app_, "fault", "Inject a fault into a live embedded fabric",
-                                  "ndv fault port-down");
-  add_fabric_option(&faults);
-  add_fault(faults, Fault::kPortDown, "port-down", "Take a port down",
-            "ndv fault port-down --port 2");
-  add_fault(faults, Fault::kPortUp, "port-up", "Bring it up again", "ndv fault port-up --port 2");
-  add_fault(faults, Fault::kRemove, "remove",
-            "Remove a device from the processes that have it open",
-            "ndv fault remove --device ndv1");
-  add_fault(faults, Fault::kQpError, "qp-error", "Put a QP in the error state",
-            "ndv fault qp-error --qp 0x402")
-      ->add_option_function<uint32_t>(
-          "--qp", [this](uint32_t number) { fault_options_.qp = number; },
-          "Its number (default: any that is in use)")
-      ->transform(whole_number(0, kHighestQp));
-  add_fault(faults, Fault::kDrop, "drop", "Lose frames at random", "ndv fault drop 5 --seed 7")
-      ->add_option("percent", fault_options_.percent, "How many; 0 ends the fault")
-      ->check(percentage())
-      ->required();
-  add_fault(faults, Fault::kDelay, "delay", "Hold each request back", "ndv fault delay 500")
-      ->add_option("microseconds", fault_options_.microseconds, "How long; 0 ends the fault")
-      ->transform(whole_number(0, kLongestDelay))
-      ->required();
-}
-
 void CommandLine::check_usage(bool has_separator) {
   if (has_separator && !run_->parsed() && !doctor_->parsed()) {
     throw CLI::ValidationError("--", "only ndv run and ndv doctor take a command");
   }
   if ((has_separator || run_->parsed()) && command_.empty()) {
     throw CLI::RequiredError("a command after --");
+  }
+  if (faults_->parsed()) {
+    check_fault_usage();
   }
   if (!run_->parsed()) {
     return;
@@ -359,7 +253,6 @@ int CommandLine::parse_and_run(int argc, char** argv) {
   }
 }
 
-}  // namespace
 }  // namespace ndv::tools
 
 int main(int argc, char** argv) {

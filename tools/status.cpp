@@ -13,8 +13,8 @@
 
 #include "abi/commands.h"
 #include "embedded/sysfs/device_tree.hpp"
-#include "fabric/inquiry.hpp"
 #include "fabric/ledger.hpp"
+#include "fabric/nodes.hpp"
 #include "fabric/roster.hpp"
 #include "fabric/words.hpp"
 #include "tools/kernel_devices.hpp"
@@ -32,22 +32,13 @@ Json name_at(std::initializer_list<const char*> names, uint64_t index) {
   return index < names.size() ? Json(names.begin()[index]) : Json();
 }
 
-std::string gid_as_text(const fabric::Gid& gid) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  return ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
-}
-
-Json counters_json(const std::function<uint64_t(ndv_counter)>& value_of) {
+Json counters_by(const std::function<uint64_t(ndv_counter)>& value_of) {
   Json json;
   for (int i = 0; i < NDV_COUNTERS; ++i) {
     const auto counter = static_cast<ndv_counter>(i);
     json[ndv_counter_name(counter)] = value_of(counter);
   }
   return json;
-}
-
-Json counters_json(const ndv_counts& counts) {
-  return counters_json([&](ndv_counter counter) { return ndv_counter_of(&counts, counter); });
 }
 
 const char* traffic_name(int index) {
@@ -83,15 +74,12 @@ Json access_json(uint32_t access) {
 }
 
 Json process_json(const char* host, int pid, const std::string& command) {
-  return {{"host", host},
-          {"pid", pid},
-          {"command", command},
-          {"qps", Json::array()},
-          {"regions", Json::array()},
+  return {{"host", host},       {"node", Json()},       {"pid", pid},
+          {"command", command}, {"qps", Json::array()}, {"regions", Json::array()},
           {"counters", Json()}};
 }
 
-Json embedded_process(const fabric::Response& response) {
+Json embedded_process(const fabric::Response& response, const std::string& node) {
   Json process = process_json("embedded", response.reply.pid, text_in(response.reply.command));
   for (const fabric::control::QpRecord& qp : response.qps) {
     process["qps"].push_back(qp_json(fabric::device_name(qp.device), qp));
@@ -103,6 +91,7 @@ Json embedded_process(const fabric::Response& response) {
                                   {"length", region.length},
                                   {"access", access_json(region.access)}});
   }
+  process["node"] = node;
   process["counters"] = counters_json(response.reply.counts);
   return process;
 }
@@ -114,13 +103,18 @@ Json port_json(unsigned number, bool active, bool infiniband, const std::string&
           {"netdev", text_or_null(netdev)}};
 }
 
-// Processes may see their devices in different shapes, and each is listed once.
-void add_embedded_devices(const fabric::Shape& shape, uint32_t down_ports, Json& devices) {
+// Processes may see their devices in different shapes, and each is listed once for its node.
+void add_embedded_devices(const fabric::Shape& shape, sysfs::NodeState state, Json& devices) {
   for (unsigned index = 0; index < shape.devices; ++index) {
-    Json device{
-        {"name", fabric::device_name(index)}, {"host", "embedded"}, {"ports", Json::array()}};
+    if ((state.unplugged >> index & 1) != 0) {
+      continue;
+    }
+    Json device{{"name", fabric::device_name(index)},
+                {"host", "embedded"},
+                {"node", shape.node},
+                {"ports", Json::array()}};
     for (unsigned port = 1; port <= shape.ports; ++port) {
-      const bool active = (down_ports & fabric::PortId{index, port}.bit()) == 0;
+      const bool active = (state.down_ports & fabric::PortId{index, port}.bit()) == 0;
       device["ports"].push_back(port_json(port, active, shape.infiniband, shape.netdev));
     }
     if (std::find(devices.begin(), devices.end(), device) == devices.end()) {
@@ -129,12 +123,13 @@ void add_embedded_devices(const fabric::Shape& shape, uint32_t down_ports, Json&
   }
 }
 
-fabric::Shape shape_in(const fabric::control::Reply& reply) {
+fabric::Shape shape_in(const fabric::control::Reply& reply, const std::string& node) {
   return {std::min(reply.devices, fabric::kMaxDevices),
           std::min(reply.ports, fabric::kMaxPorts),
           reply.infiniband != 0,
           text_in(reply.netdev),
-          {}};
+          {},
+          node};
 }
 
 // Under `ndv run` the devices are there before anything opens them.
@@ -142,8 +137,8 @@ void add_devices_of_run(const fabric::Directory& directory, Json& devices) {
   std::error_code absent;
   if (sysfs::is_in_tree() &&
       std::filesystem::equivalent(directory.path(), fabric::default_path(), absent)) {
-    const fabric::Shape shape = fabric::Shape::from_environment();
-    add_embedded_devices(shape, sysfs::ports_down_now(directory, shape), devices);
+    const fabric::Shape shape = place_on_node(fabric::Shape::from_environment(), directory);
+    add_embedded_devices(shape, sysfs::state_now(directory, shape), devices);
   }
 }
 
@@ -153,14 +148,17 @@ void add_fabric(const fabric::Directory& directory, Json& status) {
   const fabric::Conditions conditions = fabric::Roster(directory).conditions();
   add_devices_of_run(directory, status["devices"]);
   for (const fabric::Response& response : responses.given) {
-    add_embedded_devices(shape_in(response.reply), response.reply.down_ports, status["devices"]);
-    status["processes"].push_back(embedded_process(response));
+    const std::string node = fabric::name_of_node(directory, response.node);
+    add_embedded_devices(shape_in(response.reply, node),
+                         {response.reply.down_ports, response.reply.unplugged}, status["devices"]);
+    status["processes"].push_back(embedded_process(response, node));
   }
   status["fabric"] = {{"path", directory.path()},
                       {"silent_processes", responses.missing},
                       {"drop_percent", conditions.drops_per_million / 10'000.0},
                       {"delay_microseconds", conditions.delay_nanoseconds / 1000},
                       {"counters", counters_json(fabric::read_totals(directory))}};
+  add_nodes(directory, responses, status["fabric"]);
 }
 
 fabric::control::QpRecord record_of(KernelResource& qp) {
@@ -184,7 +182,7 @@ fabric::control::QpRecord record_of(KernelResource& qp) {
 
 Json kernel_device(const KernelDevice& device) {
   const std::filesystem::path port = device.folder / "ports/1";
-  const Json counters = counters_json([&](ndv_counter counter) {
+  const Json counters = counters_by([&](ndv_counter counter) {
     return std::strtoull(read_attribute(port / "hw_counters" / ndv_counter_name(counter)).c_str(),
                          nullptr, 10);
   });
@@ -193,6 +191,7 @@ Json kernel_device(const KernelDevice& device) {
   const std::string name = netdev != end(netdev) ? netdev->path().filename() : "";
   return {{"name", device.name},
           {"host", "kernel"},
+          {"node", Json()},
           {"ports", Json::array({port_json(1, read_attribute(port / "state").ends_with("ACTIVE"),
                                            false, name)})},
           {"counters", counters}};
@@ -237,9 +236,19 @@ Json collect_status(const std::string& fabric_path) {
   return status;
 }
 
-std::string status_report(const StatusOptions& options) {
+struct Sample {
+  Json fabric;
+  std::chrono::steady_clock::time_point time;
+};
+
+std::string status_report(const StatusOptions& options, Sample& last) {
   constexpr const char* kClearScreen = "\033[H\033[2J";
-  const Json status = collect_status(options.fabric);
+  Json status = collect_status(options.fabric);
+  const Sample before = std::exchange(last, {status["fabric"], std::chrono::steady_clock::now()});
+  if (!before.fabric.is_null() && !last.fabric.is_null()) {
+    add_rates(before.fabric, std::chrono::duration<double>(last.time - before.time).count(),
+              status["fabric"]);
+  }
   if (options.json) {
     return status.dump(options.watch ? -1 : 2, ' ', false, Json::error_handler_t::replace) + "\n";
   }
@@ -249,15 +258,26 @@ std::string status_report(const StatusOptions& options) {
 
 }  // namespace
 
+std::string gid_as_text(const fabric::Gid& gid) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return ::inet_ntop(AF_INET6, gid.data(), text.data(), text.size());
+}
+
+Json counters_json(const ndv_counts& counts) {
+  return counters_by([&](ndv_counter counter) { return ndv_counter_of(&counts, counter); });
+}
+
 void show_status(const StatusOptions& options) {
+  Sample last{};
   for (bool first = true;; first = false, std::this_thread::sleep_for(std::chrono::seconds(1))) {
     std::string text;
     if (options.sysfs) {
-      const std::string path = sysfs::publish_for_monitors(fabric::Directory(options.fabric),
-                                                           fabric::Shape::from_environment());
+      const fabric::Directory directory(options.fabric);
+      const std::string path = sysfs::publish_for_monitors(
+          directory, place_on_node(fabric::Shape::from_environment(), directory));
       text = first ? path + "\n" : "";
     } else {
-      text = status_report(options);
+      text = status_report(options, last);
     }
     if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
       fabric::fail(errno, "cannot write the status");

@@ -149,6 +149,9 @@ void Connection::receive_request(const Message& request) {
 }
 
 void Connection::receive(const Message& message) {
+  if (ignores_disconnection_ && (message.kind == Kind::kDreq || message.kind == Kind::kDrep)) {
+    return;
+  }
   switch (message.kind) {
     case Kind::kReq:
     case Kind::kSidrReq:
@@ -264,17 +267,24 @@ void Connection::receive_sidr_rep(const Message& reply) {
   }
 }
 
+void Connection::reroute() {
+  route_ = exchange_.environment_.reroute(route_, decode(awaiting_response_).value_or(Message()));
+}
+
 void Connection::expire() {
   if (state_ == State::kTimewait) {
     enter(State::kIdle);
     report(EventType::kTimewaitExit);
   } else if (std::exchange(lacks_listener_, false) && state_ == State::kReqSent) {
     exchange_.start_timer(*this, patience_);
-    route_ = exchange_.environment_.reroute(route_, decode(awaiting_response_).value_or(Message()));
+    reroute();
     exchange_.send(*this, awaiting_response_);
   } else if (retries_left_ > 0) {
     --retries_left_;
     exchange_.start_timer(*this, patience_);
+    if (route_.peer == kNobody) {
+      reroute();
+    }
     exchange_.send(*this, awaiting_response_);
   } else if (state_ == State::kDreqSent) {
     enter(State::kTimewait);

@@ -10,12 +10,15 @@
 // nothing. Bad calls are thrown as uverbs::Refusal.
 #pragma once
 
+#include <cerrno>
 #include <chrono>
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <tuple>
 
 #include "embedded/cm/message.hpp"
+#include "fabric/shape.hpp"
 
 namespace ndv::cm {
 
@@ -26,15 +29,21 @@ using Clock = std::chrono::steady_clock;
 // Another process of the fabric, for as long as it lives.
 using PeerId = uint64_t;
 inline constexpr PeerId kWire = 0;
+// For a request to a node that cannot be reached. Its route is sought again for each try.
+inline constexpr PeerId kNobody = UINT64_MAX;
 
 // Where a connection's messages go, and the only place from which it takes any.
 struct Route {
   PeerId peer = kWire;
   Gid local{};
   Gid remote{};
+  // Each end learns these on the way, so they do not tell routes apart.
+  std::optional<fabric::PortId> port{};
+  std::optional<fabric::PortId> peer_port{};
 
-  // NOLINTNEXTLINE(modernize-use-nullptr): the zero is in the code that the compiler writes
-  auto operator<=>(const Route&) const = default;
+  auto key() const { return std::tie(peer, local, remote); }
+  std::strong_ordering operator<=>(const Route& other) const { return key() <=> other.key(); }
+  bool operator==(const Route& other) const { return key() == other.key(); }
 };
 
 // The values of librdmacm's enum rdma_cm_event_type.
@@ -50,6 +59,7 @@ enum class EventType : uint32_t {
   kDisconnected = 10,
   kDeviceRemoval = 11,
   kMulticastJoin = 12,
+  kAddressChange = 14,
   kTimewaitExit = 15,
   kUser = 18,
   kInternal = 19,
@@ -100,7 +110,9 @@ class Connection {
   State state() const { return state_; }
   const Route& route() const { return route_; }
   const Terms& terms() const { return terms_; }
+  uint32_t local_qpn() const { return local_qpn_; }
   void observe(Observer& observer) { observer_ = &observer; }
+  void set_port(fabric::PortId port) { route_.port = port; }
 
   // `request` is a REQ or SIDR_REQ with its service id, private data, offer, transport and path.
   void connect(Message request);
@@ -119,6 +131,11 @@ class Connection {
   // Tells it, and forgets the connection.
   void abandon();
 
+  // Injected faults. The first takes the place of connect().
+  void fail_to_connect() { report(EventType::kUnreachable, -ETIMEDOUT); }
+  // Neither a disconnection nor the answer to one gets through to this end.
+  void ignore_disconnection() { ignores_disconnection_ = true; }
+
  private:
   friend class Exchange;
 
@@ -131,6 +148,7 @@ class Connection {
   void receive_rep(const Message& rep);
   void receive_dreq(const Message& dreq);
   void receive_sidr_rep(const Message& reply);
+  void reroute();
   void expire();
   void lose_peer();
 
@@ -152,6 +170,7 @@ class Connection {
   Observer* observer_ = nullptr;
   State state_ = State::kIdle;
   bool reported_disconnection_ = false;
+  bool ignores_disconnection_ = false;
   Terms terms_;
   uint32_t local_qpn_ = 0;
   uint32_t remote_id_ = 0;

@@ -98,6 +98,12 @@ void Exchange::receive(const Route& route, Bytes mad) {
     return message->is_request() ? receive_request(route, *message)
                                  : respond(route, response_to_stray(*message));
   }
+  if (!environment_.is_open(connection->route())) {
+    return;
+  }
+  if (route.peer_port) {
+    connection->route_.peer_port = route.peer_port;
+  }
   const bool first_reply =
       message->kind == Kind::kRep && connection->state() == Connection::State::kReqSent;
   if (!first_reply || !refuse_if_stale(route, *message)) {
@@ -173,6 +179,7 @@ void Exchange::receive_request(const Route& route, const Message& request) {
       discard(connection);
       return respond(route, response_to_stray(request));
     case Admission::kBacklogFull:
+    case Admission::kUnheard:
       // Silence makes the requester try again.
       return discard(connection);
     case Admission::kRefused:

@@ -19,7 +19,7 @@ std::optional<Message> response_to_stray(const Message& message);
 
 class Exchange {
  public:
-  enum class Admission { kAdmitted, kNoListener, kBacklogFull, kRefused };
+  enum class Admission { kAdmitted, kNoListener, kBacklogFull, kUnheard, kRefused };
 
   // None of these may call back.
   class Environment {
@@ -28,6 +28,8 @@ class Exchange {
     virtual uint8_t max_mtu() const = 0;
     // May lose the message.
     virtual void send(const Route& route, uint8_t traffic_class, const Mad& mad) = 0;
+    // False if what comes for a connection with that route is lost.
+    virtual bool is_open(const Route& /*route*/) const { return true; }
     // The connection has a new state, and so perhaps another farewell.
     virtual void leave_farewell(const Connection& /*connection*/) noexcept {}
     // Whoever admits the connection observes it, and has to close() it.

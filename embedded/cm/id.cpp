@@ -44,7 +44,7 @@ void Id::release() {
   if (state_ == State::kListening) {
     manager_.announce_listener(binding_.address.port, false);
   }
-  if (std::exchange(has_port_, false)) {
+  if (std::exchange(is_bound_, false)) {
     manager_.ports().release(number_, binding_);
   }
 }
@@ -134,8 +134,22 @@ void Id::move_to(Channel& channel) {
   channel.adopt(std::move(events));
 }
 
-bool Id::lose_device() {
-  if (!std::exchange(has_device_, false)) {
+bool Id::is_established() const {
+  return user_ != 0 && connection_ != nullptr &&
+         connection_->state() == Connection::State::kEstablished;
+}
+
+bool Id::upset(fabric::control::Order order) {
+  if (is_established() && order == fabric::control::Order::kChangeAddress) {
+    notify(EventType::kAddressChange, 0, nullptr);
+  } else if (is_established()) {
+    connection_->ignore_disconnection();
+  }
+  return is_established();
+}
+
+bool Id::lose_device(unsigned device) {
+  if (port_.device != device || !std::exchange(has_device_, false)) {
     return false;
   }
   release();
@@ -155,12 +169,30 @@ void Id::listen(uint32_t backlog) {
   state_ = State::kListening;
 }
 
+// Where the choice is open, a request stays on its rail if it can.
+std::optional<fabric::PortId> Id::port_for_request(const Route& route,
+                                                   const Address& destination) const {
+  const Rails& rails = manager_.rails();
+  if (const auto named = has_device_ ? port_ : rails.named_by(destination)) {
+    return rails.works(*named) ? named : std::nullopt;
+  }
+  const fabric::PortId same = rails.counterpart(route.peer_port.value_or(fabric::PortId()));
+  return rails.works(same) ? same : rails.first_working();
+}
+
 // A listener in the InfiniBand port space may have no type, and then takes either kind of request.
 Exchange::Admission Id::admit(Connection& connection, const Message& request,
                               const IpHeader& header) {
-  if ((header.source.family == AF_IB) != (source_.family == AF_IB)) {
+  const auto named = manager_.rails().named_by(header.destination);
+  if ((header.source.family == AF_IB) != (source_.family == AF_IB) ||
+      (named && !manager_.rails().is_own(*named))) {
     return Exchange::Admission::kNoListener;
   }
+  const auto port = port_for_request(connection.route(), header.destination);
+  if (!port) {
+    return Exchange::Admission::kUnheard;
+  }
+  connection.set_port(*port);
   const uint8_t connected =
       request.transport == Transport::kUc ? IB_UVERBS_QPT_UC : IB_UVERBS_QPT_RC;
   const uint8_t wanted = request.kind == Kind::kSidrReq ? uint8_t{IB_UVERBS_QPT_UD} : connected;
@@ -190,6 +222,7 @@ void Id::adopt(const Id& listener, Connection& connection, const IpHeader& heade
   is_known_ = false;
   state_ = State::kConnecting;
   has_device_ = true;
+  port_ = connection.route().port.value();
   source_ = header.destination;
   destination_ = header.source;
   traffic_class_ = listener.traffic_class_;
@@ -232,8 +265,13 @@ void Id::connect(const rdma_ucm_conn_param& param, const rdma_ucm_ece& ece) {
           "a UD id needs an IP header to connect to an AF_IB address");
   connection_ = &manager_.exchange().open(manager_.route_to(source_, destination_, request));
   connection_->observe(*this);
+  connection_->set_port(port_);
   state_ = State::kConnecting;
-  connection_->connect(request);
+  if (manager_.dooms_connection()) {
+    connection_->fail_to_connect();
+  } else {
+    connection_->connect(request);
+  }
 }
 
 // librdmacm also calls this, without parameters, to respond to a reply.
@@ -266,7 +304,7 @@ ib_uverbs_qp_attr Id::qp_attributes(uint32_t qp_state) const {
   require(qp_state <= NDV_QPS_ERR, EINVAL, "no such QP state");
   ib_uverbs_qp_attr attr{};
   attr.qp_state = qp_state;
-  attr.port_num = 1;
+  attr.port_num = port_.number;
   attr.qp_attr_mask = NDV_QP_STATE;
   if (connection_ == nullptr || is_datagram()) {
     attr.qp_attr_mask |=

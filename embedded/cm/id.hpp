@@ -42,8 +42,10 @@ class Id final : Observer {
   void write_event(EventType type, int status, uint64_t argument);
   Events withdraw_events();
   void move_to(Channel& channel);
-  // Returns whether it had one.
-  bool lose_device();
+  // Returns whether it had that one.
+  bool lose_device(unsigned device);
+  // Carries out an order of `ndv fault cm-event`. False unless it is connected.
+  bool upset(fabric::control::Order order);
 
   // id_addressing.cpp
 
@@ -91,11 +93,17 @@ class Id final : Observer {
   Connection& connection() const;
   Offer offer_of(const rdma_ucm_conn_param& param, const rdma_ucm_ece& ece) const;
   bool is_datagram() const;
+  bool is_established() const;
+  std::optional<fabric::PortId> port_for_request(const Route& route,
+                                                 const Address& destination) const;
   void release();
 
   void check_ip_address(const Address& address) const;
   void complete_gid_address(Binding& binding) const;
-  bool is_gid_of_port(const Gid& gid) const;
+  bool is_shown_as_gid(const Gid& gid) const;
+  std::optional<fabric::PortId> port_with(const Address& address) const;
+  std::optional<fabric::PortId> port_towards_destination() const;
+  fabric::PortId peer_port() const;
   int choose_source();
   int choose_gids();
   Path path() const;
@@ -111,8 +119,9 @@ class Id final : Observer {
 
   State state_ = State::kIdle;
   Binding binding_;
-  bool has_port_ = false;
+  bool is_bound_ = false;
   bool has_device_ = false;
+  fabric::PortId port_;  // of that device
   Address source_;
   Address destination_;
   uint32_t backlog_ = 0;  // how many more requests may wait unread

@@ -90,7 +90,7 @@ void Id::set_option(uint32_t name, Bytes value) {
               "it is too late for this option");
       Binding changed = binding_;
       changed.reusable = reusable;
-      if (has_port_) {
+      if (is_bound_) {
         manager_.ports().bind(number_, changed);
       }
       binding_ = changed;
@@ -101,7 +101,7 @@ void Id::set_option(uint32_t name, Bytes value) {
       require(state_ <= State::kBound, EINVAL, "it is too late for this option");
       Binding changed = binding_;
       changed.family_only = family_only;
-      if (has_port_) {
+      if (is_bound_) {
         manager_.ports().bind(number_, changed);
       }
       binding_ = changed;
@@ -120,14 +120,41 @@ void Id::set_option(uint32_t name, Bytes value) {
 void Id::check_ip_address(const Address& address) const {
   require(!address.is_link_local() || address.scope != 0, EINVAL,
           "a link-local address needs a scope");
-  require(address.is_wildcard() || manager_.device().gids()->is_local(address.gid), EADDRNOTAVAIL,
-          "the address is not local");
+  const auto named = manager_.rails().named_by(address);
+  require(named ? manager_.rails().is_own(*named)
+                : address.is_wildcard() || manager_.device().gids()->is_local(address.gid),
+          EADDRNOTAVAIL, "the address is not local");
 }
 
-bool Id::is_gid_of_port(const Gid& gid) const {
+// Whether an IP address is in every port's table of GIDs.
+bool Id::is_shown_as_gid(const Gid& gid) const {
   const auto gids = manager_.device().gids();
-  return gids->at({}, 0).value().gid == gid ||
-         gids->index_of(gid).value_or(gids->slots()) < gids->slots();
+  return gids->index_of(gid).value_or(gids->slots()) < gids->slots();
+}
+
+// Programs such as libfabric offer their peers every address that binds to a device.
+std::optional<fabric::PortId> Id::port_with(const Address& address) const {
+  const auto named = manager_.rails().named_by(address);
+  if (!named && (address.is_wildcard() || address.is_loopback())) {
+    return std::nullopt;
+  }
+  const auto port = named ? named : manager_.rails().best();
+  require(port && manager_.device().is_plugged(port->device), ENODEV, "the device is unplugged");
+  return port;
+}
+
+// A port's own address is reached on its rail, unless the id is bound to another.
+std::optional<fabric::PortId> Id::port_towards_destination() const {
+  const Rails& rails = manager_.rails();
+  const auto named = has_device_ ? port_ : rails.named_by(destination_);
+  return named ? rails.counterpart(*named) : rails.best();
+}
+
+fabric::PortId Id::peer_port() const {
+  if (connection_ != nullptr && connection_->route().peer_port) {
+    return *connection_->route().peer_port;
+  }
+  return manager_.rails().named_by(destination_).value_or(port_);
 }
 
 // As in Linux, the service id names the port space, and an id of RDMA_PS_IB may have any of three.
@@ -135,8 +162,10 @@ void Id::complete_gid_address(Binding& binding) const {
   constexpr uint16_t kSpaces[] = {RDMA_PS_IB, RDMA_PS_TCP, RDMA_PS_UDP};
   Address& address = binding.address;
   address.gid = address.is_loopback() ? Gid{} : address.gid;
-  require(address.is_wildcard() || is_gid_of_port(address.gid), ENODEV,
-          "the GID is not one of the first port's");
+  const auto named = manager_.rails().named_by(address);
+  require(named ? manager_.rails().is_own(*named)
+                : address.is_wildcard() || is_shown_as_gid(address.gid),
+          ENODEV, "no port of this node has the GID");
   const auto* space = std::ranges::find_if(kSpaces, [&](uint16_t candidate) {
     return (binding.port_space == RDMA_PS_IB || binding.port_space == candidate) &&
            ((address.service ^ service_id(candidate, 0)) & address.service_mask) == 0;
@@ -159,11 +188,12 @@ void Id::bind(const Address& address) {
   } else {
     check_ip_address(address);
   }
+  const auto port = port_with(binding.address);
   manager_.ports().bind(number_, binding);
   binding_ = binding;
-  has_port_ = true;
-  // Programs such as libfabric offer their peers every address that binds to a device.
-  has_device_ = !address.is_wildcard() && !address.is_loopback();
+  is_bound_ = true;
+  has_device_ = port.has_value();
+  port_ = port.value_or(port_);
   source_ = binding.address;
   state_ = State::kBound;
 }
@@ -173,13 +203,20 @@ int Id::choose_source() {
   const uverbs::Device& device = manager_.device();
   const auto gids = device.gids();
   Gid chosen{};
-  if (!device.is_up({})) {
+  const auto port = port_towards_destination();
+  if (!port || !device.is_plugged(port->device)) {
+    return ENODEV;
+  }
+  if (!device.is_up(*port)) {
     return ENETDOWN;
   }
+  port_ = *port;
   if (destination_.family == AF_IB) {
     return choose_gids();
   }
-  if (gids->index_of(destination_.gid)) {
+  if (manager_.rails().named_by(destination_)) {
+    chosen = Rails::address_of(port_, destination_.family);
+  } else if (gids->index_of(destination_.gid)) {
     chosen = destination_.gid;
   } else if (destination_.is_loopback()) {
     chosen = Address::loopback(destination_.family).gid;
@@ -206,16 +243,19 @@ int Id::choose_source() {
   return 0;
 }
 
-// The port has its own GID in all of a fabric's processes, and AF_IB reaches no further.
+// AF_IB reaches no further than the fabric.
 int Id::choose_gids() {
   if (destination_.is_loopback()) {
     destination_.gid =
-        source_.is_wildcard() ? manager_.device().gids()->at({}, 0).value().gid : source_.gid;
+        source_.is_wildcard() ? manager_.device().gids()->at(port_, 0).value().gid : source_.gid;
   }
-  if (!is_gid_of_port(destination_.gid)) {
+  const bool is_named = manager_.rails().named_by(destination_).has_value();
+  if (!is_named && !is_shown_as_gid(destination_.gid)) {
     return EHOSTUNREACH;
   }
-  source_.gid = source_.is_wildcard() ? destination_.gid : source_.gid;
+  if (source_.is_wildcard()) {
+    source_.gid = is_named ? port_.gid() : destination_.gid;
+  }
   source_.pkey = kDefaultPkey;
   return 0;
 }
@@ -277,7 +317,6 @@ Path Id::path() const {
   return way;
 }
 
-// On an InfiniBand port every address leads to the first port.
 ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
   const uverbs::Device& device = manager_.device();
   const Path way = path();
@@ -287,19 +326,19 @@ ib_uverbs_ah_attr Id::address_vector(const Gid& destination) const {
   vector.grh.hop_limit = way.hop_limit;
   vector.grh.traffic_class = way.traffic_class;
   vector.is_global = 1;
-  vector.port_num = 1;
+  vector.port_num = port_.number;
   if (!device.shape().infiniband) {
     const auto gids = device.gids();
     const Gid& source = connection_ != nullptr ? connection_->route().local : source_.gid;
     // The table lists neither all of 127.0.0.0/8 nor the port's own GID, which has index 0.
-    const Gid fallback = source_.family != AF_IB && source == source_.gid
+    const Gid fallback = source != port_.gid() && source_.family != AF_IB && source == source_.gid
                              ? Address::loopback(source_.family).gid
                              : source;
     vector.grh.sgid_index = gids->index_of(source).value_or(gids->index_of(fallback).value_or(0));
   } else if (ndv_gid_is_multicast(destination.data())) {
     vector.dlid = kFirstMulticastLid;
   } else {
-    vector.dlid = fabric::PortId{}.lid();
+    vector.dlid = peer_port().lid();
     vector.is_global = 0;
   }
   return vector;
@@ -311,22 +350,23 @@ rdma_ucm_query_route_resp Id::route() const {
   rdma_ucm_query_route_resp response{};
   response.src_addr = cut_to_ipv6_size(source_);
   response.dst_addr = cut_to_ipv6_size(destination_);
-  response.ibdev_index = host::DeviceIndex::of(0);
+  response.ibdev_index = host::DeviceIndex::of(port_.device);
   if (!has_device_) {
     return response;
   }
-  response.node_guid = htobe64(fabric::node_guid(0));
-  response.port_num = 1;
+  response.node_guid = htobe64(fabric::node_guid(port_.device, port_.node));
+  response.port_num = port_.number;
 
   const bool infiniband = manager_.device().shape().infiniband;
   ib_user_path_rec& record = response.ib_route[0];
-  std::ranges::copy(infiniband ? fabric::PortId{}.gid() : source_.gid, record.sgid);
-  std::ranges::copy(infiniband ? fabric::PortId{}.gid() : destination_.gid, record.dgid);
+  std::ranges::copy(infiniband ? port_.gid() : source_.gid, record.sgid);
+  std::ranges::copy(infiniband ? peer_port().gid() : destination_.gid, record.dgid);
   record.pkey = htobe16(kDefaultPkey);
   if (state_ >= State::kRouteResolved) {
     const Path way = path();
     response.num_paths = 1;
-    record.slid = record.dlid = htobe16(infiniband ? fabric::PortId{}.lid() : 0);
+    record.slid = htobe16(infiniband ? port_.lid() : 0);
+    record.dlid = htobe16(infiniband ? peer_port().lid() : 0);
     record.flow_label = htobe32(way.flow_label);
     record.hop_limit = way.hop_limit;
     record.traffic_class = way.traffic_class;

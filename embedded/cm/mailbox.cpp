@@ -28,13 +28,14 @@ bool try_send(const fabric::Descriptor& socket, const Letter& letter) {
 
 }  // namespace
 
-Mailbox::Mailbox(const fabric::Membership& membership, host::PeerWatch& watch)
+Mailbox::Mailbox(const fabric::Membership& membership, host::PeerWatch& watch, host::Lanes& lanes)
     : membership_(membership),
       watch_(watch),
+      lanes_(lanes),
       listener_(membership.listen(fabric::Service::kConnections)),
-      retry_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
+      timer_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
   sleeper_.watch(listener_.get());
-  sleeper_.watch(retry_.get(), EPOLLIN | EPOLLET);
+  sleeper_.watch(timer_.get(), EPOLLIN | EPOLLET);
   watch_.add(*this);
 }
 
@@ -53,6 +54,7 @@ void Mailbox::serve(Recipient& recipient) {
     if (admit_visitors(recipient)) {
       take_departures(departures, recipient);
     }
+    deliver_due(host::now(), recipient);
   } catch (const std::exception&) {
     retry_later();
     throw;
@@ -67,10 +69,56 @@ void Mailbox::take_departures(size_t count, Recipient& recipient) {
     guard.unlock();
     const auto known = by_member_.find(departure.member.id);
     if (known != by_member_.end() && (departure.is_certain || refuses_calls(departure.member))) {
-      const PeerId id = by_member_.extract(known).mapped();
-      peers_.erase(id);
-      backlogged_.erase(id);
-      recipient.lose_peer(id);
+      take(by_member_.extract(known).mapped(), std::nullopt, recipient);
+    }
+  }
+}
+
+void Mailbox::take(PeerId id, const std::optional<Letter>& letter, Recipient& recipient) {
+  Correspondent& peer = peers_.at(id);
+  if (peer.lane == nullptr || (!peer.lane->is_slow_inwards() && peer.coming.empty())) {
+    return deliver(id, letter, recipient);
+  }
+  recipient.catch_up();
+  awaited_.insert(id);
+  peer.coming.push_back({peer.lane->arrival_of_message(), letter});
+}
+
+// Nothing is heard of a node that has crashed, or from beyond a partition.
+void Mailbox::deliver(PeerId id, const std::optional<Letter>& letter, Recipient& recipient) {
+  const Correspondent& peer = peers_.at(id);
+  const bool is_lost =
+      peer.lane != nullptr && (peer.lane->is_cut_inwards() || membership_.has_crashed(peer.member));
+  if (!letter) {
+    peers_.erase(id);
+    backlogged_.erase(id);
+    awaited_.erase(id);
+  }
+  if (is_lost) {
+    return;
+  }
+  if (letter) {
+    recipient.receive(
+        {id, letter->destination, letter->source, {}, fabric::PortId::with_lid(letter->lid)},
+        letter->mad);
+  } else {
+    recipient.lose_peer(id);
+  }
+}
+
+void Mailbox::deliver_due(u64 time, Recipient& recipient) {
+  for (const PeerId id : std::vector(awaited_.begin(), awaited_.end())) {
+    while (awaited_.contains(id)) {
+      Correspondent& peer = peers_.at(id);
+      if (peer.coming.empty()) {
+        awaited_.erase(id);
+      } else if (const News news = peer.coming.front(); peer.lane->is_due(news.arrival, time)) {
+        peer.coming.pop_front();
+        deliver(id, news.letter, recipient);
+      } else {
+        wake_at(news.arrival.time);
+        break;
+      }
     }
   }
 }
@@ -85,6 +133,7 @@ void Mailbox::close(Recipient& recipient) {
   ::shutdown(listener_.get(), SHUT_RD);
   while (!admit_visitors(recipient)) {
   }
+  deliver_due(UINT64_MAX, recipient);
   for (int retries = 0; retries < kRetriesAtClose && !backlogged_.empty(); ++retries) {
     std::this_thread::sleep_for(kRetryAfter);
     flush_all();
@@ -95,9 +144,11 @@ PeerId Mailbox::peer_for(const fabric::Member& member) {
   if (const auto known = by_member_.find(member.id); known != by_member_.end()) {
     return known->second;
   }
+  host::Lane* lane = lanes_.to(member.node);
   watch_.watch(member);
   const PeerId id = ++last_peer_;
   peers_[id].member = member;
+  peers_[id].lane = lane;
   return by_member_[member.id] = id;
 }
 
@@ -118,9 +169,19 @@ bool Mailbox::refuses_calls(const fabric::Member& member) {
   }
 }
 
-void Mailbox::retry_later() const {
-  const itimerspec once{{}, {0, kRetryAfter.count()}};
-  ::timerfd_settime(retry_.get(), 0, &once, nullptr);
+// serve() asks again for whatever it has not finished, so the earliest time is enough.
+void Mailbox::wake_at(u64 time) {
+  if (time < wake_time_ || wake_time_ <= host::now()) {
+    wake_time_ = time;
+    itimerspec once{};
+    once.it_value.tv_sec = static_cast<time_t>(time / host::kNanosecondsPerSecond);
+    once.it_value.tv_nsec = static_cast<long>(time % host::kNanosecondsPerSecond);
+    ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+  }
+}
+
+void Mailbox::retry_later() {
+  wake_at(host::now() + kRetryAfter.count());
 }
 
 // Empty if nobody takes letters there. It throws what may pass: a full backlog, or a limit.
@@ -141,7 +202,8 @@ void Mailbox::send(const Route& route, const Mad& mad) {
     return;
   }
   Correspondent& peer = found->second;
-  peer.unsent.push_back({route.local, route.remote, mad, membership_.self(), peer.member.id});
+  peer.unsent.push_back({route.local, route.remote, mad, membership_.self(), peer.member.id,
+                         route.port ? route.port->lid() : 0U});
   if (backlogged_.insert(route.peer).second) {
     flush(route.peer);
   }
@@ -221,7 +283,7 @@ bool Mailbox::collect(const fabric::Descriptor& visitor, Recipient& recipient) {
     if (letter.from.id == 0) {
       recipient.receive({kWire, letter.destination, letter.source}, letter.mad);
     } else if (letter.to == membership_.self().id && letter.from.index < fabric::kMaxMembers) {
-      recipient.receive({peer_for(letter.from), letter.destination, letter.source}, letter.mad);
+      take(peer_for(letter.from), letter, recipient);
     }
   }
 }

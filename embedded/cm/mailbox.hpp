@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // How messages travel between the processes of a fabric. A letter goes over a Unix socket that is
 // closed right behind it, so nothing is lost and a peer costs no descriptor. No call waits.
+//
+// The faults between two nodes are applied on receipt, to letters and to the news of a death.
 #pragma once
 
 #include <deque>
+#include <list>
 #include <map>
 #include <set>
 
 #include "embedded/cm/connection.hpp"
+#include "embedded/host/lanes.hpp"
 #include "embedded/host/peer_watch.hpp"
 
 namespace ndv::cm {
@@ -18,6 +22,7 @@ struct Letter {
   Mad mad;
   fabric::Member from{};  // none, if the sender is only passing it on from the wire
   uint64_t to = 0;
+  uint64_t lid = 0;  // of the sender's port, if it has chosen one
 };
 
 class Mailbox final : host::PeerWatch::Listener {
@@ -27,13 +32,15 @@ class Mailbox final : host::PeerWatch::Listener {
     virtual void receive(const Route& route, Bytes mad) = 0;
     // Comes after all of the peer's letters.
     virtual void lose_peer(PeerId peer) = 0;
+    // Takes the frames that have been sent so far.
+    virtual void catch_up() = 0;
 
    protected:
     ~Recipient() = default;
   };
 
   // Throws std::system_error.
-  Mailbox(const fabric::Membership& membership, host::PeerWatch& watch);
+  Mailbox(const fabric::Membership& membership, host::PeerWatch& watch, host::Lanes& lanes);
   ~Mailbox();
   Mailbox(const Mailbox&) = delete;
   Mailbox& operator=(const Mailbox&) = delete;
@@ -41,6 +48,7 @@ class Mailbox final : host::PeerWatch::Listener {
   // Readable when serve() has work.
   int fd() const { return sleeper_.fd(); }
   void serve(Recipient& recipient);
+  void follow_lanes() { sleeper_.wake(); }
   // Takes the letters that have come, and no more. It waits a little for room for the unsent ones.
   void close(Recipient& recipient);
 
@@ -55,9 +63,17 @@ class Mailbox final : host::PeerWatch::Listener {
  private:
   using Spares = host::SpareDescriptors<1>;
 
+  // What is on its way over a slow link: a letter, or else the news of a death.
+  struct News {
+    host::Arrival arrival;
+    std::optional<Letter> letter;
+  };
+
   struct Correspondent {
     fabric::Member member;
+    host::Lane* lane = nullptr;
     std::deque<Letter> unsent;
+    std::list<News> coming;
   };
 
   // If it is not certain, the member may only have closed its mailbox, and may open another.
@@ -69,7 +85,11 @@ class Mailbox final : host::PeerWatch::Listener {
   PeerId peer_for(const fabric::Member& member);
   fabric::Descriptor call(uint32_t index) const;
   bool refuses_calls(const fabric::Member& member);
-  void retry_later() const;
+  void wake_at(u64 time);
+  void retry_later();
+  void take(PeerId id, const std::optional<Letter>& letter, Recipient& recipient);
+  void deliver(PeerId id, const std::optional<Letter>& letter, Recipient& recipient);
+  void deliver_due(u64 time, Recipient& recipient);
   void take_departures(size_t count, Recipient& recipient);
   void add_departure(const fabric::Member& member, bool is_certain);
   void flush(PeerId id);
@@ -81,9 +101,11 @@ class Mailbox final : host::PeerWatch::Listener {
 
   const fabric::Membership& membership_;
   host::PeerWatch& watch_;
+  host::Lanes& lanes_;
   host::Sleeper sleeper_;
   fabric::Descriptor listener_;
-  fabric::Descriptor retry_;  // a timer
+  fabric::Descriptor timer_;
+  u64 wake_time_ = 0;
   Spares for_calls_;
   Spares for_visitors_;
   std::deque<fabric::Descriptor> visitors_;  // in the order of their calls
@@ -92,6 +114,7 @@ class Mailbox final : host::PeerWatch::Listener {
   std::map<PeerId, Correspondent> peers_;
   std::map<uint64_t, PeerId> by_member_;
   std::set<PeerId> backlogged_;
+  std::set<PeerId> awaited_;  // of which news is coming
 
   std::mutex departures_mutex_;
   std::deque<Departure> departures_;

@@ -67,7 +67,7 @@ void Manager::after_fork_in_child() {
 Manager::Manager(uverbs::DeviceShare device)
     : device_(std::move(device)),
       ports_(device_->membership().directory(), member_index()),
-      mailbox_(device_->membership(), device_->peer_watch()),
+      mailbox_(device_->membership(), device_->peer_watch(), device_->lanes()),
       exchange_(*this, {member_index(), device_->membership().self().id, kAckDelay, host::now()}),
       alarm_(fabric::check(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "cannot make a timer")) {
   const auto locked = [this](auto task) {
@@ -175,13 +175,22 @@ bool Manager::is_on_wire(const Address& address) const {
   return wire() != nullptr && address.family != AF_IB && !device_->gids()->is_local(address.gid);
 }
 
-// Where nobody listens, this process gets the request itself, and rejects it.
+bool Manager::is_cut_off(const Address& destination) {
+  const auto port = rails_.named_by(destination);
+  const host::Lane* lane = port ? device_->lanes().to(port->node) : nullptr;
+  return lane != nullptr && lane->is_cut();
+}
+
+// Where nobody listens, this process gets the request itself, and rejects it for the other node.
 PeerId Manager::peer_for(const Message& request) {
   const auto header = read_ip_header(request);
   const auto listener =
       header ? ports_.index_of_other_listener(header->port_space, header->destination)
              : std::nullopt;
   require(mailbox_.is_in_place(), ENETDOWN, "the fabric's directory has been emptied or deleted");
+  if (!listener && header && is_cut_off(header->destination)) {
+    return kNobody;
+  }
   return mailbox_.peer_at(listener.value_or(member_index()));
 }
 
@@ -191,7 +200,7 @@ Route Manager::route_to(const Address& source, const Address& destination, const
 }
 
 Route Manager::reroute(const Route& route, const Message& request) {
-  return {route.peer == kWire ? kWire : peer_for(request), route.local, route.remote};
+  return {route.peer == kWire ? kWire : peer_for(request), route.local, route.remote, route.port};
 }
 
 void Manager::announce_listener(uint16_t port, bool listening) {
@@ -200,8 +209,12 @@ void Manager::announce_listener(uint16_t port, bool listening) {
   }
 }
 
+bool Manager::is_open(const Route& route) const {
+  return route.port ? rails_.works(*route.port) : rails_.first_working().has_value();
+}
+
 void Manager::send(const Route& route, uint8_t traffic_class, const Mad& mad) {
-  if (!device_->is_up({})) {
+  if (!is_open(route)) {
     return;
   }
   const ndv_path path = path_of(route, traffic_class);
@@ -255,14 +268,23 @@ void Manager::lose_peer(PeerId peer) {
   exchange_.lose_peer(peer);
 }
 
-// The first device has the addresses.
 unsigned Manager::remove(unsigned device) {
   const std::lock_guard guard(*this);
   unsigned count = 0;
   for (auto& [number, id] : ids_) {
-    count += device == 0 && id.lose_device() ? 1 : 0;
+    count += id.lose_device(device) ? 1 : 0;
   }
   return count;
+}
+
+unsigned Manager::upset_connection(const fabric::control::Request& request) {
+  const std::lock_guard guard(*this);
+  for (auto& [number, id] : ids_) {
+    if (fabric::control::resource_number(member_index(), number) == request.subject) {
+      return id.upset(request.order) ? 1 : 0;
+    }
+  }
+  return 0;
 }
 
 void Manager::receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept {

@@ -10,7 +10,7 @@
 #include "embedded/cm/exchange.hpp"
 #include "embedded/cm/id.hpp"
 #include "embedded/cm/mailbox.hpp"
-#include "embedded/uverbs/device.hpp"
+#include "embedded/cm/rails.hpp"
 
 namespace ndv::cm {
 
@@ -51,6 +51,8 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::DeviceU
 
   // For the ids.
   const uverbs::Device& device() const { return *device_; }
+  const Rails& rails() const { return rails_; }
+  bool dooms_connection() { return device_->dooms_connection(); }
   Ports& ports() { return ports_; }
   Exchange& exchange() { return exchange_; }
   uint8_t max_mtu() const override;
@@ -64,22 +66,28 @@ class Manager final : Exchange::Environment, Mailbox::Recipient, uverbs::DeviceU
 
   Clock::time_point now() const override { return Clock::now(); }
   void send(const Route& route, uint8_t traffic_class, const Mad& mad) override;
+  bool is_open(const Route& route) const override;
   void leave_farewell(const Connection& connection) noexcept override;
   Exchange::Admission admit(Connection& connection, const Message& request) override;
   Clock::duration wait_for_listener() const override;
   Route reroute(const Route& route, const Message& request) override;
   void receive(const Route& route, Bytes mad) override;
   void lose_peer(PeerId peer) override;
+  void catch_up() override { device_->catch_up(); }
+  void follow_lanes() override { mailbox_.follow_lanes(); }
   unsigned remove(unsigned device) override;
+  unsigned upset_connection(const fabric::control::Request& request) override;
   void add_to(uverbs::Report& report) override;
 
   uint32_t member_index() const { return device_->membership().self().index; }
   udp::MadPort* wire() const { return device_->mad_port(); }
   void receive_from_wire(const ndv_path& path, udp::Mad mad) noexcept;
+  bool is_cut_off(const Address& destination);
   PeerId peer_for(const Message& request);
   bool pass_on(const Letter& letter);
 
   const uverbs::DeviceShare device_;
+  const Rails rails_{*device_};
   std::mutex mutex_;
   Ports ports_;
   Mailbox mailbox_;

@@ -21,6 +21,10 @@ void Id::add_to(fabric::control::Report& report, uint32_t member) const {
   record.port_space = binding_.port_space;
   record.qp_type = qp_type_;
   record.state = state->second;
+  record.device = port_.device;
+  record.port = has_device_ ? port_.number : 0;
+  record.is_established = is_established() ? 1 : 0;
+  record.qp = connection_ != nullptr ? connection_->local_qpn() : 0;
   source_.store(&record.source);
   destination_.store(&record.destination);
 }

@@ -2,11 +2,15 @@
 
 add_library(ndv_host STATIC
   address_space.cpp
-  call.cpp capture.cpp
+  arena.cpp
+  call.cpp
+  capture.cpp
   control_thread.cpp
   glibc_heap.cpp
   heap_anchors.cpp
   heap_watch.cpp
+  lanes.cpp
+  link_model.cpp
   mapping.cpp
   memory_watch.cpp
   peer_watch.cpp

@@ -25,6 +25,8 @@ class PolledLink {
   // each frame, and for each page copied. poll() may put off a look that would slow a peer down.
   virtual unsigned poll() = 0;
   virtual unsigned serve() = 0;
+  // Part of serve(), and not of poll(): the frames that a slow link has held back, and are due.
+  virtual unsigned release() = 0;
   // Returns once the engine has each acknowledgement that was given before the call.
   virtual void collect() = 0;
   virtual bool has_work() = 0;

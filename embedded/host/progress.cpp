@@ -22,6 +22,7 @@ void Progress::start(ndv_device* device, PolledLink& fabric, SocketLink* wire, P
   fabric_ = &fabric;
   wire_ = wire;
   peers_ = &peers;
+  set_holding(false);
   sleeper_.watch(timers_.alarm());
   if (wire != nullptr) {
     sleeper_.watch(wire->fd());
@@ -57,7 +58,8 @@ unsigned Progress::poll_everything() {
   if (wire_ != nullptr) {
     wire_->poll();
   }
-  const unsigned work = fabric_->poll();
+  unsigned work = fabric_->poll();
+  work += fabric_->release();
   return work + run_due();
 }
 
@@ -257,7 +259,7 @@ bool Progress::linger() {
                            credit_.load(std::memory_order_relaxed) == credit_at_last_look_;) {
     unsigned work_done = 0;
     for (unsigned poll = 0; poll < kPollsPerLook && work_done < kPollsPerLook; ++poll) {
-      work_done += fabric_->poll() + run_due();
+      work_done += fabric_->poll() + fabric_->release() + run_due();
     }
     time = now();
     worked_at_ = work_done != 0 ? time : worked_at_;

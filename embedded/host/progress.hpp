@@ -36,7 +36,9 @@ class Progress {
   template <typename Link>
   unsigned poll(Link& fabric) {
     count_poll();
-    return ndv_unlikely(wire_ != nullptr || work_.has_due()) ? poll_everything() : fabric.poll();
+    return ndv_unlikely(polls_everything_.load(std::memory_order_relaxed) || work_.has_due())
+               ? poll_everything()
+               : fabric.poll();
   }
   void armed();
   void collect() { fabric_->collect(); }
@@ -52,6 +54,10 @@ class Progress {
 
   void schedule(u32 qpn);
   void set_timer(u32 qpn, u64 deadline) { timers_.set(qpn, deadline); }
+  // Has the event thread look for work at that time.
+  void wake_at(u64 time) { timers_.wake_at(time); }
+  // While it does, each poll calls the link's release().
+  void set_holding(bool holds) { polls_everything_ = holds || wire_ != nullptr; }
   // For work that the helper finds if it looks.
   void wake_if_asleep();
 
@@ -87,6 +93,7 @@ class Progress {
 
   PolledLink* fabric_ = nullptr;
   SocketLink* wire_ = nullptr;
+  std::atomic<bool> polls_everything_ = false;
   std::atomic<u32> credit_ = 0;  // since the helper last judged it
   WorkQueue work_;
   TimerQueue timers_;

@@ -5,8 +5,7 @@
 
 #include <string>
 
-#include "fabric/directory.hpp"
-#include "fabric/shape.hpp"
+#include "fabric/nodes.hpp"
 #include "fabric/trial.hpp"
 
 namespace ndv::host {
@@ -24,6 +23,14 @@ struct RunSettings {
 inline const RunSettings& run_settings() {
   static const RunSettings& settings = *new RunSettings;
   return settings;
+}
+
+// The run's shape, on its node. A process keeps that node if it moves to another network namespace,
+// since its libraries keep the GUIDs that they have listed.
+inline const fabric::Shape& placed_shape() {
+  static const fabric::Shape& shape =
+      *new fabric::Shape(place_on_node(run_settings().shape, run_settings().open_fabric()));
+  return shape;
 }
 
 inline const fabric::DeviceLimits& device_limits() {

@@ -30,10 +30,19 @@ void TimerQueue::set(u32 qpn, u64 deadline) {
   }
 }
 
+void TimerQueue::wake_at(u64 time) {
+  const std::lock_guard guard(lock_);
+  wake_time_ = std::min(wake_time_, time);
+  if (time < alarm_time_) {
+    set_alarm(time);
+  }
+}
+
 void TimerQueue::expire(WorkQueue& work) {
   const std::lock_guard guard(lock_);
   const u64 time = now();
-  u64 next = kNever;
+  wake_time_ = wake_time_ > time ? wake_time_ : kNever;
+  u64 next = wake_time_;
   for (const auto& block : deadlines_.blocks()) {
     u32 first = 0;
     for (u64& earliest : earliest_[deadlines_.place_of(block->first)]) {

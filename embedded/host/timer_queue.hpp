@@ -14,6 +14,8 @@ class TimerQueue {
   void add_block(u32 block);
   // In place of the QP's earlier deadline.
   void set(u32 qpn, u64 deadline);
+  // Has the alarm go off no later than that, for no QP. expire() forgets it once it has passed.
+  void wake_at(u64 time);
   // Readable when it is time for expire(), which makes the QPs due whose deadlines have passed.
   int alarm() const { return alarm_.get(); }
   void expire(WorkQueue& work);
@@ -31,6 +33,7 @@ class TimerQueue {
   std::array<std::array<u64, NDV_QPN_BLOCK / kGroup>, kMaxOwnBlocks> earliest_;
   fabric::Descriptor alarm_;
   u64 alarm_time_ = kNever;
+  u64 wake_time_ = kNever;
 };
 
 }  // namespace ndv::host

@@ -2,6 +2,8 @@
 // The device's side of the control socket.
 #include <poll.h>
 
+#include <csignal>
+
 #include "embedded/host/device_index.hpp"
 #include "embedded/host/mapping.hpp"
 #include "embedded/process/process_device.hpp"
@@ -54,6 +56,8 @@ void ProcessDevice::hear(const fabric::Descriptor& caller) {
     follow_conditions(false);
   } else if (request.order == Order::kRemoveDevice && request.subject < shape_.devices) {
     host::DeviceIndex::retire(request.subject);
+  } else if (request.order == Order::kCrash && membership().has_crashed(membership().self())) {
+    ::kill(::getpid(), SIGKILL);
   }
   fabric::control::Reply reply = describe_process();
   uverbs::Report report;
@@ -64,6 +68,9 @@ void ProcessDevice::hear(const fabric::Descriptor& caller) {
       reply.affected += user->remove(request.subject);
     } else if (request.order == Order::kBreakQp) {
       reply.affected += user->break_qp(request.subject);
+    } else if (request.order == Order::kChangeAddress ||
+               request.order == Order::kIgnoreDisconnection) {
+      reply.affected += user->upset_connection(request);
     }
   }
   reply.qps = report.qps.size();
@@ -84,6 +91,7 @@ fabric::control::Reply ProcessDevice::describe_process() {
   reply.ports = shape_.ports;
   reply.infiniband = shape_.infiniband ? 1 : 0;
   reply.down_ports = down_ports_;
+  reply.unplugged = unplugged_;
   ndv_device_counts(data_path_.engine(), &reply.counts);
   return reply;
 }

@@ -55,7 +55,7 @@ DataPath::DataPath(const fabric::Directory& directory, const fabric::Shape& shap
       fails_requests_(std::ranges::count(trial.failures(), fabric::PlannedFailure::kCompletion,
                                          &fabric::PlannedFailure::verb) != 0),
       capture_(shape.capture.empty() ? std::nullopt : std::optional<host::Capture>(shape.capture)),
-      membership_(directory) {
+      membership_(directory, shape.node_number) {
   const ndv_device_config config{&ops_, this, static_cast<u32>(::getpagesize()), kBudget,
                                  static_cast<u8>(shape.ports)};
   ndv_device* made = nullptr;
@@ -104,6 +104,7 @@ u32 DataPath::claim_qpns() {
   const u32 block = membership_.claim_block();
   progress_.add_block(block);
   exports_.add_block(block);
+  streams_.add_block(block);
   if (wire_) {
     wire_->attract_block(block);
   }
@@ -134,8 +135,8 @@ ndv_link* DataPath::route(const ndv_path& path, u32 qpn) {
     return wire_ ? static_cast<ndv_link*>(wire_.get()) : &link_;
   }
   const fabric::Gid gid = host::gid_at(path.dgid);
+  const auto port = fabric::PortId::with_gid(gid);
   if (shape_.infiniband) {
-    const auto port = fabric::PortId::with_gid(gid);
     if (!has_port(port) || fabric::PortId::with_lid(path.dlid) != port) {
       return nullptr;
     }
@@ -144,7 +145,11 @@ ndv_link* DataPath::route(const ndv_path& path, u32 qpn) {
       return wire_.get();
     }
   }
-  return membership_.owns(host::block_of(qpn)) ? ndv_loopback_link(engine()) : link_.link_to(qpn);
+  // A port's own address leads to its node alone. An IP address is of every node that has it.
+  if (!membership_.owns(host::block_of(qpn))) {
+    return link_.link_to(qpn, port ? std::optional(port->node) : std::nullopt);
+  }
+  return !port || port->node == shape_.node_number ? ndv_loopback_link(engine()) : nullptr;
 }
 
 bool DataPath::prepare_path(const ndv_path& path, u32 qpn) noexcept {
@@ -158,6 +163,9 @@ bool DataPath::prepare_path(const ndv_path& path, u32 qpn) noexcept {
 
 // A frame between two processes that share the capture is recorded by its sender.
 void DataPath::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
+  if (!arriving) {
+    faults_.has_left(frame.header);
+  }
   if (!capture_) {
     return;
   }
@@ -168,9 +176,11 @@ void DataPath::observe(const ndv_frame& frame, u32 mtu, bool arriving) {
   }
 }
 
-void DataPath::set_conditions(const fabric::Conditions& conditions) {
-  const bool is_tapped = conditions.has_fault() || capture_ || inspector_ || fails_requests_;
-  faults_.set(conditions, membership_.self().index);
+void DataPath::set_faults(const fabric::Conditions& conditions,
+                          const fabric::StandingFaults& standing) {
+  lanes_.follow(standing, conditions.life);
+  link_.follow_faults();
+  const bool is_tapped = faults_.set(conditions) || capture_ || inspector_ || fails_requests_;
   ndv_store(&exports_.layout().is_tapped, is_tapped ? 1U : 0U);
   ndv_device_set_tap(engine(), is_tapped ? &kTap : nullptr);
 }
@@ -189,8 +199,10 @@ void DataPath::offer_direct_calls(ndv_context_response& response) {
 
 const ndv_tap DataPath::kTap = {
     .allows =
-        [](void* host, void* qp_owner, u8 port, bool arriving) {
-          return of(host).faults_.allows({of(host).services_.device_of(qp_owner), port}, arriving);
+        [](void* host, void* qp_owner, u8 port, const ndv_frame_header* leaving) {
+          host::Faults& faults = of(host).faults_;
+          return !faults.is_down({of(host).services_.device_of(qp_owner), port}) &&
+                 (leaving == nullptr || !faults.drops(*leaving));
         },
     .observe = [](void* host, const ndv_frame* frame, u32 mtu,
                   bool arriving) { of(host).observe(*frame, mtu, arriving); },

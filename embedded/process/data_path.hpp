@@ -56,7 +56,9 @@ class DataPath {
   udp::MadPort* mad_port() const { return wire_.get(); }
   udp::Farewells* farewells() const { return farewells_.get(); }
 
-  void set_conditions(const fabric::Conditions& conditions);
+  const host::Streams& streams() const { return streams_; }
+  host::Lanes& lanes() { return lanes_; }
+  void set_faults(const fabric::Conditions& conditions, const fabric::StandingFaults& standing);
   // Handles the frames that other processes have sent so far.
   void catch_up();
   void at_exit() noexcept;
@@ -100,12 +102,14 @@ class DataPath {
   std::optional<ndv_trial> trial_;
   const bool fails_requests_;
   const std::optional<host::Capture> capture_;
-  host::Faults faults_;
+  host::Streams streams_;
   fabric::Membership membership_;
-  fabric::Ledger ledger_{membership_.directory(), membership_.self().index};
+  host::Faults faults_{membership_, streams_};
+  host::Lanes lanes_{membership_, shape_.node, streams_};
+  fabric::Ledger ledger_{membership_.directory(), membership_.self()};
   host::PeerWatch peer_watch_{membership_, progress_.sleeper()};
   shm::ExportTable exports_{capture_ ? capture_->id() : 0};
-  shm::FabricLink link_{membership_, exports_, progress_, peer_watch_};
+  shm::FabricLink link_{membership_, exports_, progress_, peer_watch_, lanes_};
   std::unique_ptr<ndv_device, void (*)(ndv_device*)> engine_{nullptr, ndv_device_destroy};
   std::unique_ptr<strict::Inspector> inspector_;
   std::unique_ptr<udp::Wire> wire_;

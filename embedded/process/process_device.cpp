@@ -143,6 +143,13 @@ host::Quota::Share ProcessDevice::count_qp() {
   return {qps_, 1};
 }
 
+bool ProcessDevice::dooms_connection() {
+  const auto take = [this](std::optional<unsigned> node) {
+    return ::unlinkat(directory_.fd(), fabric::doomed_connection(node).c_str(), 0) == 0;
+  };
+  return dooms_connections_ && (take(shape_.node_number) || take(std::nullopt));
+}
+
 unsigned ProcessDevice::active_mtu() const {
   return std::min<u64>(network_.gids()->path_mtu(), host::device_limits().active_mtu);
 }
@@ -210,12 +217,18 @@ void ProcessDevice::remove_user(uverbs::DeviceUser& user) {
 // By the time of an event, the queries and sysfs agree with it.
 void ProcessDevice::follow_conditions(bool gids_changed) {
   const fabric::Conditions conditions = fabric::Roster(directory_).conditions();
+  const auto standing = fabric::StandingFaults::read(directory_);
   const auto table = network_.gids();
-  const u32 down = table->has_carrier() ? conditions.down_ports : UINT32_MAX;
+  const u32 down = table->has_carrier() ? conditions.down_ports[shape_.node_number] : UINT32_MAX;
   const u32 changed = down_ports_.exchange(down) ^ down;
-  data_path_.set_conditions(conditions);
+  unplugged_ = standing.unplugged_on(shape_.node);
+  dooms_connections_ = conditions.dooms_connections != 0;
+  data_path_.set_faults(conditions, standing);
   ndv_device_set_mtu(data_path_.engine(), active_mtu());
-  sysfs::publish_tree(directory_, shape_, *table, down);
+  sysfs::publish_tree(directory_, shape_, *table, {down, unplugged_});
+  for (uverbs::DeviceUser* user : users_) {
+    user->follow_lanes();
+  }
 
   using enum uverbs::DeviceUser::PortChange;
   for (const fabric::PortId port : shape_.all_ports()) {

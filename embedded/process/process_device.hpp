@@ -38,6 +38,9 @@ class ProcessDevice final : uverbs::Device {
     return network_.is_in_fabric(address);
   }
   bool is_up(fabric::PortId port) const override { return (down_ports_ & port.bit()) == 0; }
+  bool is_plugged(unsigned device) const override { return (unplugged_ >> device & 1) == 0; }
+  bool dooms_connection() override;
+  host::Lanes& lanes() override { return data_path_.lanes(); }
   unsigned active_mtu() const override;
   u64 counter(ndv_counter which) const override;
   host::Observer* observer() override { return data_path_.observer(); }
@@ -53,6 +56,7 @@ class ProcessDevice final : uverbs::Device {
   bool prepare_path(const ndv_path& path, u32 qpn) noexcept override {
     return data_path_.prepare_path(path, qpn);
   }
+  void qp_was_reset(u32 qpn) noexcept override { data_path_.streams().forget(qpn); }
   void collect() noexcept override { data_path_.collect(); }
   void catch_up() override { data_path_.catch_up(); }
   udp::MadPort* mad_port() const override { return data_path_.mad_port(); }
@@ -71,7 +75,7 @@ class ProcessDevice final : uverbs::Device {
   void hear(const fabric::Descriptor& caller);
   fabric::control::Reply describe_process();
 
-  const fabric::Shape shape_ = host::run_settings().shape;
+  const fabric::Shape shape_ = host::placed_shape();
   const fabric::Directory directory_ = host::run_settings().open_fabric();
   const uint64_t witnessed_run_ = fabric::witnessed_run();
   sysfs::Network network_{directory_, shape_};
@@ -81,6 +85,8 @@ class ProcessDevice final : uverbs::Device {
   DataPath data_path_{directory_, shape_, host::run_settings().trial, services()};
   const fabric::Descriptor control_ = data_path_.membership().listen(fabric::Service::kControl);
   std::atomic<u32> down_ports_ = 0;
+  std::atomic<u32> unplugged_ = 0;
+  std::atomic<bool> dooms_connections_ = false;
 
   // Under the control thread's lock.
   std::set<uverbs::DeviceUser*> users_;

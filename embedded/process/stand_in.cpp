@@ -69,7 +69,7 @@ std::shared_ptr<File> file_of(int fd) {
 bool publish_tree(char* root, std::size_t size) try {
   const host::Uncancellable uncancellable;
   const std::string path =
-      sysfs::publish_tree(host::run_settings().open_fabric(), host::run_settings().shape);
+      sysfs::publish_tree(host::run_settings().open_fabric(), host::placed_shape());
   return std::snprintf(root, size, "%s", path.c_str()) < static_cast<int>(size);
 } catch (const std::exception& error) {
   std::fprintf(stderr,

@@ -29,9 +29,9 @@ const ndv_link_ops FabricLink::kOps = {
 };
 
 FabricLink::FabricLink(fabric::Membership& membership, const ExportTable& exports,
-                       host::Progress& progress, host::PeerWatch& watch)
+                       host::Progress& progress, host::PeerWatch& watch, host::Lanes& lanes)
     : ndv_link(provisional_link(kOps)),
-      home_{progress, exports.layout()},
+      home_{progress, exports.layout(), lanes},
       peers_(membership, exports, home_, watch) {}
 
 void FabricLink::start(ndv_device* device, ndv_link* wire) {
@@ -39,9 +39,18 @@ void FabricLink::start(ndv_device* device, ndv_link* wire) {
   home_.wire = wire;
 }
 
-ndv_link* FabricLink::link_to(u32 qpn) {
+ndv_link* FabricLink::link_to(u32 qpn, std::optional<unsigned> node) {
   PeerLink* link = peers_.find_existing(qpn);
-  return link != nullptr ? static_cast<ndv_link*>(link) : this;
+  if (link == nullptr) {
+    return this;
+  }
+  return !node || *node == link->node() ? link : nullptr;
+}
+
+void FabricLink::follow_faults() const {
+  for (const auto& link : peers_.links()) {
+    link->follow_faults();
+  }
 }
 
 ndv_link_verdict FabricLink::send_to_peer(const ndv_frame& frame, u64 receipt) {
@@ -63,16 +72,19 @@ ndv_link_verdict FabricLink::send_to_group(const ndv_frame& frame) {
     return NDV_LINK_BUSY;
   }
   Routes::Indices takers;
-  bool leaves = true;
+  bool is_full = false;
+  bool is_busy = false;
   // Each is asked, so that the patience with all of them runs at once.
   for (const auto& link : peers_.links()) {
     if (members[link->number()]) {
       link->lock();
       const PeerLink::Room room = link->room_for(frame);
       takers[link->number()] = room == PeerLink::Room::kFree;
-      leaves &= room != PeerLink::Room::kFull;
+      is_full |= room == PeerLink::Room::kFull;
+      is_busy |= room == PeerLink::Room::kBusy;
     }
   }
+  const bool leaves = !is_full && !is_busy;
   for (const auto& link : peers_.links()) {
     if (members[link->number()]) {
       if (leaves && takers[link->number()]) {
@@ -81,7 +93,7 @@ ndv_link_verdict FabricLink::send_to_group(const ndv_frame& frame) {
       link->unlock();
     }
   }
-  return leaves ? NDV_LINK_TAKEN : NDV_LINK_FULL;
+  return leaves ? NDV_LINK_TAKEN : is_full ? NDV_LINK_FULL : NDV_LINK_BUSY;
 }
 
 bool FabricLink::forward(const ndv_frame& frame) {
@@ -101,7 +113,18 @@ ndv_hot unsigned FabricLink::poll_all() {
 unsigned FabricLink::serve() {
   unsigned work = 0;
   for_each_watched([&](PeerLink& link) { work += serve_or_inspect(link); });
-  return work + (home_.exports.doorbell_bitmap.is_rung() ? serve_doorbell() : 0);
+  work += home_.exports.doorbell_bitmap.is_rung() ? serve_doorbell() : 0;
+  return work + release();
+}
+
+unsigned FabricLink::release() {
+  unsigned work = 0;
+  if (home_.delays.take_if_due()) {
+    for (const auto& link : peers_.links()) {
+      work += link->holds_frames() ? link->release() : 0;
+    }
+  }
+  return work;
 }
 
 ndv_apart unsigned FabricLink::serve_doorbell() {
@@ -130,7 +153,7 @@ void FabricLink::collect() {
 }
 
 bool FabricLink::has_work() {
-  bool found = home_.exports.doorbell_bitmap.is_rung();
+  bool found = home_.exports.doorbell_bitmap.is_rung() || home_.delays.is_due();
   for_each_watched([&](const PeerLink& link) { found |= link.has_work(); });
   return found;
 }

@@ -13,12 +13,14 @@ namespace ndv::shm {
 class FabricLink final : public host::PolledLink, public host::Neighbours, public ndv_link {
  public:
   FabricLink(fabric::Membership& membership, const ExportTable& exports, host::Progress& progress,
-             host::PeerWatch& watch);
+             host::PeerWatch& watch, host::Lanes& lanes);
 
   void start(ndv_device* device, ndv_link* wire);
   PeerTable& peers() { return peers_; }
-  // The best link that there is now to a QP of another process.
-  ndv_link* link_to(u32 qpn);
+  // The best link that there is now to a QP of another process. Null if it is not on `node`.
+  ndv_link* link_to(u32 qpn, std::optional<unsigned> node);
+  // After the lanes have changed.
+  void follow_faults() const;
 
   // Returns once no direct write under the key, or to the QP, can land that it allowed before.
   void await_key(u32 key) const;
@@ -34,6 +36,7 @@ class FabricLink final : public host::PolledLink, public host::Neighbours, publi
     return is_alone ? first->poll() : poll_all();
   }
   unsigned serve() override;
+  unsigned release() override;
   void collect() override;
   bool has_work() override;
   u32 frames_taken() const override;
@@ -42,7 +45,10 @@ class FabricLink final : public host::PolledLink, public host::Neighbours, publi
   u32 take_wake_reasons() override { return ndv_exchange(&home_.exports.wake_reasons, 0U); }
   void tick() override;
   void handle(int /*fd*/) override { peers_.handle_callers(); }
-  int tend() override { return peers_.tend(); }
+  int tend() override {
+    home_.delays.set_alarm();
+    return peers_.tend();
+  }
 
   void meet(fabric::Group group) override { peers_.connect_all(group); }
   unsigned departures() const override { return peers_.departures(); }

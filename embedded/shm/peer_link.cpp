@@ -29,10 +29,14 @@ void refuse_ring(const fabric::Descriptor& ring) {
 PeerLink::PeerLink(LinkHome& home, u32 number)
     : ndv_link(provisional_link(kOps)), attention_(&kNotYetKnown), home_(home), number_(number) {}
 
-void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size) {
+void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size, unsigned node,
+                    host::Lane* lane) {
   const std::lock_guard guard(lock_);
   writer_.attach(ring, bulk_size);
-  ndv_store(&max_payload, max_payload_for(bulk_size));
+  node_ = node;
+  lane_ = lane;
+  last_arrival_ = 0;
+  fit_payload();
   ndv_store_release(&generation, generation + 1);
   ndv_store(&writer_.layout()->pairing.id, u64{number_} << 32 | generation);
   ndv_store(&provisional, false);
@@ -41,7 +45,8 @@ void PeerLink::open(const fabric::Descriptor& ring, u32 bulk_size) {
   blockage_ = {};
   failed_ = false;
   is_closed_ = false;
-  slot_limit_ = kDataSlots;
+  is_live_ = true;
+  short_limit_ = lane == nullptr ? kDataSlots : 0;
 }
 
 // Each side stores before it loads. So if the peer gives its ring up and opens another, either this
@@ -70,7 +75,8 @@ void PeerLink::attach(const Incoming& incoming, u32 bulk_size, bool may_access) 
   ndv_store(&reader_.layout()->is_watched, is_watched() ? 1U : 0U);
   if (incoming.pid != 0) {
     fence_.admit(incoming.pid);
-    if (may_access && is_live()) {
+    // Its requester counts a direct access for both ends, and another node has its own counters.
+    if (may_access && is_live() && lane_ == nullptr) {
       direct_.start(incoming.pid, layout, writer_.layout(), reader_.layout());
     }
   }
@@ -85,7 +91,8 @@ void PeerLink::attach(const Incoming& incoming, u32 bulk_size, bool may_access) 
 
 // Needs the lock.
 void PeerLink::end_life() {
-  slot_limit_ = 0;
+  is_live_ = false;
+  short_limit_ = 0;
   ndv_store(&provisional, true);
   direct_.stop();
   ring_own_doorbell();
@@ -121,6 +128,10 @@ ndv_cold void PeerLink::fail() {
 bool PeerLink::retire() {
   const std::lock_guard guard(lock_);
   if (copying_ != 0 || has_work() || !try_begin_reading()) {
+    return false;
+  }
+  if (holds_frames()) {
+    end_reading();
     return false;
   }
   try {

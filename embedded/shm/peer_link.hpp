@@ -13,6 +13,7 @@
 
 #include "embedded/host/progress.hpp"
 #include "embedded/shm/bulk_copier.hpp"
+#include "embedded/shm/delay_line.hpp"
 #include "embedded/shm/direct_access.hpp"
 #include "embedded/shm/write_fence.hpp"
 
@@ -43,9 +44,11 @@ struct LinkHome {
 
   host::Progress& progress;
   ExportLayout& exports;
+  host::Lanes& lanes;
   ndv_device* device = nullptr;
   ndv_link* wire = nullptr;  // the link by which the packets count that peers pass on
   std::atomic<bool> has_chores = false;
+  Delays delays{progress};
 };
 
 class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
@@ -66,7 +69,10 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   // State.
 
   // From here on frames may be sent. They wait in the ring until the other side has it.
-  void open(const fabric::Descriptor& ring, u32 bulk_size);
+  // `lane` is null within a node.
+  void open(const fabric::Descriptor& ring, u32 bulk_size, unsigned node, host::Lane* lane);
+  // After its lane's faults have changed.
+  void follow_faults();
   // False if the ring has been given up, or belongs with one that this side has given up.
   bool pair_with(const fabric::Descriptor& ring);
   void attach(const Incoming& incoming, u32 bulk_size, bool may_access);
@@ -77,6 +83,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   // Looks whether the link is corrupt, or the other side has hung up.
   void inspect();
 
+  unsigned node() const { return node_.load(std::memory_order_relaxed); }
   bool is_hung_up_on() const {
     return peek(writer_.layout()->pairing.reader_hung_up) != 0 ||
            peek(reader_.layout()->pairing.writer_hung_up) != 0;
@@ -94,13 +101,13 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   bool in_transit(u32 qpn, u32 dest_qpn);
 
   // The steps of send(), for a frame that goes to several peers or to none. They need the lock.
-  enum class Room { kFree, kFull, kLost };
+  enum class Room { kFree, kFull, kBusy, kLost };
   void lock() { lock_.lock(); }
   void unlock() { lock_.unlock(); }
   // If it is full, the frame's QP gets a turn once there is room. A datagram is lost if the peer
-  // has left the ring full for long.
+  // has left the ring full for long. A link of limited bandwidth can be busy.
   Room room_for(const ndv_frame& frame);
-  void put(const ndv_frame& frame, u16 flags = 0);
+  void put(const ndv_frame& frame);
 
   // Receiving.
 
@@ -112,6 +119,8 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   unsigned serve();
   // As in PolledLink.
   void collect();
+  unsigned release();
+  bool holds_frames() const { return holds_frames_; }
   // Changes with each frame that is taken.
   u32 frames_taken() const { return reader_.consumed().frames(); }
   // Changes with each frame in either direction.
@@ -134,7 +143,8 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   ndv_link_verdict send_as_frame(const ndv_frame_header& header, void* bytes, u64 receipt) noexcept;
   ndv_link_verdict notify_and_unlock() noexcept;
   bool carry_out(const ndv_frame& frame);
-  bool is_live() const { return slot_limit_.load(std::memory_order_relaxed) != 0; }
+  void put_plainly(const ndv_frame& frame, u16 flags);
+  bool is_live() const { return is_live_.load(std::memory_order_relaxed); }
   // Needs the lock, or the right to read.
   bool peer_listens() const {
     return ndv_load(attention_.load(std::memory_order_acquire)) == host::kListening;
@@ -177,6 +187,15 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   void hang_up();
   void fail();
 
+  // peer_link_faults.cpp
+  void fit_payload();
+  bool times_frames(const host::Lane& lane);
+  void put_timed(host::Lane& lane, const ndv_frame& frame);
+  void receive_timed(const Slot& slot, const u8* payload);
+  void deliver_timed(ndv_frame_header header, const ndv_path& path, std::span<const u8> payload);
+  void publish_first_held();
+  bool is_held_up(host::Lane& lane, u32 qpn) const;
+
   // Read by every poll.
   RingReader reader_;
   std::atomic<u32> skips_ = 0;
@@ -189,7 +208,9 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   u16 doubtful_counts_ = 0;  // so many frames to come may carry one that is too old to compare
 
   host::Lock lock_;
-  std::atomic<u32> slot_limit_ = 0;  // 0 unless it is open, and neither failed nor closed
+  // The slots that send_short() may fill. It leaves the frames between nodes to send().
+  std::atomic<u32> short_limit_ = 0;
+  std::atomic<bool> is_live_ = false;  // open, and neither failed nor closed
   // While the peer's exports are not known, it points to a word that asks for a wake.
   std::atomic<const u64*> attention_;
   LinkHome& home_;
@@ -205,6 +226,13 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   u32 turns_until_responded_ = 0;
   host::Mapping exports_mapping_;
   std::atomic<ExportLayout*> peer_exports_ = nullptr;
+
+  std::atomic<unsigned> node_ = 0;
+  std::atomic<host::Lane*> lane_ = nullptr;
+  bool is_timed_ = false;  // the frame for which room_for() was asked last
+  u64 last_arrival_ = 0;   // of the frames sent; 0 once none of them can be held
+  DelayLine line_{home_.delays};
+  std::atomic<bool> holds_frames_ = false;
 
   // Since when the peer's count has stood still.
   struct Standstill {

@@ -100,10 +100,12 @@ ndv_apart unsigned PeerLink::receive_with_bulk(const Slot& slot) {
     fail();
     return kWorkPerTurn;
   }
-  if ((slot.flags & kFromWire) != 0) {
+  if ((slot.flags & (kFromWire | kTimed)) == 0) {
+    receive(slot, payload);
+  } else if ((slot.flags & kFromWire) != 0) {
     receive_slowly(slot, payload);
   } else {
-    receive(slot, payload);
+    receive_timed(slot, payload);
   }
   return slot.header.length / kBytesPerWork;
 }

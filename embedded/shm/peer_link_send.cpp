@@ -40,7 +40,7 @@ ndv_hot ndv_link_verdict PeerLink::send_short(ndv_link* link, const ndv_frame_he
   if (ndv_unlikely(!fits_inline(*header) || !self.lock_.try_lock())) {
     return self.send_as_frame(*header, bytes, receipt);
   }
-  if (ndv_unlikely(self.writer_.in_use() >= self.slot_limit_.load(std::memory_order_relaxed) ||
+  if (ndv_unlikely(self.writer_.in_use() >= self.short_limit_.load(std::memory_order_relaxed) ||
                    ((header->flags & NDV_FRAME_OLDEST) != 0 && !self.peer_listens()))) {
     self.lock_.unlock();
     return self.send_as_frame(*header, bytes, receipt);
@@ -83,7 +83,16 @@ ndv_link_verdict PeerLink::send(const ndv_frame& frame, u64 receipt) {
   }
   const Room room = room_for(frame);
   if (ndv_unlikely(room != Room::kFree)) {
-    return room == Room::kFull ? NDV_LINK_FULL : NDV_LINK_TAKEN;
+    return room == Room::kLost   ? NDV_LINK_TAKEN
+           : room == Room::kFull ? NDV_LINK_FULL
+                                 : NDV_LINK_BUSY;
+  }
+  if (host::Lane* lane = lane_.load(std::memory_order_relaxed); ndv_unlikely(lane != nullptr)) {
+    if (is_timed_) {
+      put_timed(*lane, frame);
+      return NDV_LINK_TAKEN;
+    }
+    lane->count(frame.header);
   }
   const auto reservation = writer_.reserve(frame, receipt, reader_.consumed());
   if (frame.header.length <= kLongestLockedCopy || !has_payload(frame.header.op)) {
@@ -118,14 +127,28 @@ ndv_apart bool PeerLink::carry_out(const ndv_frame& frame) {
 PeerLink::Room PeerLink::room_for(const ndv_frame& frame) {
   // A frame that was cut for the peer that this object served before may be too long.
   if (ndv_unlikely(!is_live() ||
-                   (has_payload(frame.header.op) && frame.header.length > max_payload))) {
+                   (has_payload(frame.header.op) && frame.header.length > writer_.max_payload()))) {
     return Room::kLost;
   }
-  if (ndv_likely(writer_.has_room_for(frame))) {
+  host::Lane* lane = lane_.load(std::memory_order_relaxed);
+  is_timed_ = ndv_unlikely(lane != nullptr) && times_frames(*lane);
+  const bool is_busy = is_timed_ && !lane->admits(frame.header);
+  // Neither a full ring nor a busy link may keep a partition from using up a QP's retries.
+  if (is_timed_ && (lane->is_cut_outwards() ||
+                    (is_busy && lane->is_cut() && frame.header.transport == NDV_QPT_RC))) {
+    lane->count_loss();
+    ndv_link_dropped(home_.device, frame.header.src_qpn, "a frame is lost to a partition");
+    return Room::kLost;
+  }
+  if (is_busy) {
+    return Room::kBusy;
+  }
+  const u16 flags = is_timed_ ? kTimed : 0;
+  if (ndv_likely(writer_.has_room_for(frame, flags))) {
     return Room::kFree;
   }
   add_waiter(frame.header);
-  if (writer_.has_room_for(frame)) {
+  if (writer_.has_room_for(frame, flags)) {
     return Room::kFree;
   }
   if (frame.header.transport != NDV_QPT_UD ||
@@ -136,7 +159,18 @@ PeerLink::Room PeerLink::room_for(const ndv_frame& frame) {
   return Room::kLost;
 }
 
-void PeerLink::put(const ndv_frame& frame, u16 flags) {
+void PeerLink::put(const ndv_frame& frame) {
+  host::Lane* lane = lane_.load(std::memory_order_relaxed);
+  if (is_timed_) {
+    return put_timed(*lane, frame);
+  }
+  if (lane != nullptr) {
+    lane->count(frame.header);
+  }
+  put_plainly(frame, 0);
+}
+
+void PeerLink::put_plainly(const ndv_frame& frame, u16 flags) {
   const auto reservation = writer_.reserve(frame, 0, reader_.consumed(), flags);
   RingWriter::fill(reservation, frame);
   RingWriter::publish(reservation);
@@ -147,7 +181,7 @@ void PeerLink::put(const ndv_frame& frame, u16 flags) {
 void PeerLink::forward(const ndv_frame& frame) {
   const std::lock_guard guard(lock_);
   if (is_live() && writer_.has_room_for_any()) {
-    put(frame, kFromWire);
+    put_plainly(frame, kFromWire);
   }
   ring_own_doorbell();
 }
@@ -208,7 +242,8 @@ ndv_apart unsigned PeerLink::resume_waiters(unsigned work) {
 // The checks follow a request and its response on their way, so neither can slip between two.
 bool PeerLink::in_transit(u32 qpn, u32 dest_qpn) {
   const std::lock_guard guard(lock_);
-  if (failed_) {
+  host::Lane* lane = lane_;
+  if (failed_ || (lane != nullptr && lane->is_cut())) {
     return false;
   }
   // A peer that has never had this side's exports hangs up without a wake.
@@ -219,11 +254,13 @@ bool PeerLink::in_transit(u32 qpn, u32 dest_qpn) {
   if (writer_.holds_request_of(qpn, is_live())) {
     return true;
   }
-  if (is_live() && (!is_attached() || reader_.waiting() == kResponsesWait)) {
+  if ((lane != nullptr && is_held_up(*lane, qpn)) ||
+      (is_live() && (!is_attached() || reader_.waiting() == kResponsesWait))) {
     return true;
   }
   ndv_full_barrier();
-  return reader_.has_response_from(dest_qpn);
+  return reader_.has_response_from(dest_qpn) ||
+         (holds_frames() && line_.has_late_response_from(dest_qpn));
 }
 
 }  // namespace ndv::shm

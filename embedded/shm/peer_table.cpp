@@ -150,10 +150,11 @@ PeerTable::Line& PeerTable::free_line() {
 
 PeerTable::Line& PeerTable::open_line(const fabric::Member& member) {
   const u32 bulk_size = bulk_size_between(membership_.self(), member);
+  host::Lane* lane = home_.lanes.to(member.node);
   fabric::Descriptor ring = host::make_shared_file("ndverbs-ring", ring_size(bulk_size));
   watch_.watch(member);
   Line& line = free_line();
-  line.peer->open(ring, bulk_size);
+  line.peer->open(ring, bulk_size, member.node % fabric::kMaxNodes, lane);
   line = {line.peer, Line::State::kDialling, member, host::now(), std::move(ring)};
   routes_.add(*line.peer, member);
   home_.put_off();

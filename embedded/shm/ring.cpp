@@ -6,7 +6,7 @@
 namespace ndv::shm {
 namespace {
 
-static_assert(sizeof(ndv_path) <= kLineSize);
+static_assert(sizeof(ndv_path) + sizeof(host::Arrival) <= kLineSize);
 static_assert(std::has_unique_object_representations_v<ndv_path>);
 
 u32 bulk_bytes(const ndv_frame_header& header, bool new_path) {
@@ -45,14 +45,15 @@ void RingWriter::detach() {
   path_ = {};
 }
 
-bool RingWriter::is_new_path(const ndv_frame& frame) const {
-  return frame.header.transport == NDV_QPT_UD &&
-         std::memcmp(frame.path, &path_, sizeof(path_)) != 0;
+bool RingWriter::is_new_path(const ndv_frame& frame, u16 flags) const {
+  return flags != 0 || (frame.header.transport == NDV_QPT_UD &&
+                        std::memcmp(frame.path, &path_, sizeof(path_)) != 0);
 }
 
-bool RingWriter::has_room_for(const ndv_frame& frame) const {
+bool RingWriter::has_room_for(const ndv_frame& frame, u16 flags) const {
   const bool is_nak = frame.header.op == NDV_FRAME_ACK;
-  return has_room(is_nak ? kSlots : kDataSlots, bulk_bytes(frame.header, is_new_path(frame)));
+  return has_room(is_nak ? kSlots : kDataSlots,
+                  bulk_bytes(frame.header, is_new_path(frame, flags)));
 }
 
 bool RingWriter::has_room_for_any() const {
@@ -66,14 +67,17 @@ bool RingWriter::has_room(u32 slot_limit, u32 bulk_bytes) const {
 }
 
 RingWriter::Reservation RingWriter::reserve(const ndv_frame& frame, u64 receipt, Consumed opposite,
-                                            u16 flags) {
-  const bool new_path = (flags & kFromWire) != 0 || is_new_path(frame);
+                                            u16 flags, const host::Arrival* arrival) {
+  const bool new_path = is_new_path(frame, flags);
   u32 position = bulk_produced_.load(std::memory_order_relaxed);
   u8* bulk = advance_bulk(position, bulk_bytes(frame.header, new_path));
   bulk_produced_.store(position, std::memory_order_relaxed);
   if (new_path) {
-    path_ = *frame.path;
+    path_ = frame.path != nullptr ? *frame.path : ndv_path{};
     std::memcpy(bulk, &path_, sizeof(path_));
+    if (arrival != nullptr) {
+      std::memcpy(bulk + sizeof(path_), arrival, sizeof(*arrival));
+    }
     bulk += kLineSize;
   }
   const u16 count = take_slot(receipt);
@@ -151,6 +155,7 @@ const u8* RingReader::payload_of(const Slot& copy) {
   const u8* bulk = advance_bulk(bulk_position_, bulk_bytes(copy.header, new_path));
   if (new_path) {
     std::memcpy(&path_, bulk, sizeof(path_));
+    std::memcpy(&arrival_, bulk + sizeof(path_), sizeof(arrival_));
     bulk += kLineSize;
   }
   return fits_inline(copy.header) ? inline_payload(copy) : bulk;

@@ -15,6 +15,7 @@
 #include <atomic>
 
 #include "abi/geometry.h"
+#include "embedded/host/lanes.hpp"
 #include "embedded/host/mapping.hpp"
 #include "embedded/host/support.hpp"
 #include "engine/link.h"
@@ -56,7 +57,8 @@ struct Consumed {
 enum SlotFlag : u16 {
   kNewPath = 1 << 0,   // the bulk area has this frame's path; otherwise that of the last one holds
   kFromWire = 1 << 1,  // the writer received it, and is only passing it on
-  kSlotFlags = kNewPath | kFromWire,
+  kTimed = 1 << 2,     // its arrival follows the path
+  kSlotFlags = kNewPath | kFromWire | kTimed,
 };
 
 struct Slot {
@@ -112,6 +114,8 @@ struct RingLayout {
   u32 takes_writes;  // by the reader: it can tell where a direct write of the writer stands
   Pairing pairing;
   alignas(host::kWriterSpacing) Consumed consumed;
+  // By the reader: when the first of the frames that it holds back is due; 0 if it holds none.
+  alignas(host::kWriterSpacing) u64 held_until;
   // By the reader, before it counts a refused frame: that frame's stamp, and a bit above it.
   alignas(host::kWriterSpacing) std::array<u32, kSlots> refused;
   alignas(host::kWriterSpacing) DirectWrite direct;
@@ -160,11 +164,13 @@ class RingWriter : public RingEnd {
 
   u16 in_use() const { return produced() - retired().frames(); }
   bool is_drained() const { return in_use() == 0 || consumed().frames() == produced(); }
-  bool has_room_for(const ndv_frame& frame) const;
+  u32 max_payload() const { return max_payload_for(bulk_size()); }
+  bool has_room_for(const ndv_frame& frame, u16 flags = 0) const;
   bool has_room_for_any() const;
 
   // Only after has_room_for(), or for a frame from the wire, has_room_for_any().
-  Reservation reserve(const ndv_frame& frame, u64 receipt, Consumed opposite, u16 flags = 0);
+  Reservation reserve(const ndv_frame& frame, u64 receipt, Consumed opposite, u16 flags = 0,
+                      const host::Arrival* arrival = nullptr);
   static void fill(const Reservation& reservation, const ndv_frame& frame);
   static void publish(const Reservation& reservation) {
     ndv_store_release(&reservation.slot->stamp, reservation.stamp);
@@ -195,7 +201,7 @@ class RingWriter : public RingEnd {
 
   u16 produced() const { return produced_.load(std::memory_order_acquire); }
   bool is_refused(u16 count) const;
-  bool is_new_path(const ndv_frame& frame) const;
+  bool is_new_path(const ndv_frame& frame, u16 flags) const;
   bool has_room(u32 slot_limit, u32 bulk_bytes) const;
   // The reader had this line last. In a stream, taking it back now keeps that wait off a later
   // frame's way. A reader that keeps up would only have to fetch it again.
@@ -245,6 +251,8 @@ class RingReader : public RingEnd {
   }
   // Of the last datagram that was taken.
   const ndv_path& path() const { return path_; }
+  // Of the last frame that had one.
+  const host::Arrival& arrival() const { return arrival_; }
   // Both give the room of the frame that was taken back to the writer.
   void release() { advance({consumed().word + Consumed::kFrame}); }
   void refuse();
@@ -261,6 +269,7 @@ class RingReader : public RingEnd {
   std::atomic<u32> consumed_ = 0;
   u32 bulk_position_ = 0;
   ndv_path path_{};
+  host::Arrival arrival_{};
 };
 
 inline u16 RingWriter::take_slot(u64 receipt) {

@@ -12,8 +12,8 @@
 #include <unordered_map>
 
 #include "abi/direct.h"
+#include "embedded/host/arena.hpp"
 #include "embedded/host/observer.hpp"
-#include "embedded/strict/arena.hpp"
 #include "embedded/strict/dice.hpp"
 #include "embedded/strict/landings.hpp"
 #include "embedded/strict/regions.hpp"
@@ -195,7 +195,7 @@ class Inspector final : ndv_inspector, public host::Observer {
   const ndv_strict_calls calls_ = make_calls();
 
   std::mutex mutex_;
-  Arena arena_;
+  host::Arena arena_;
   Reporter reporter_;
   Regions regions_{&arena_};
   Quarantine quarantine_{&arena_};

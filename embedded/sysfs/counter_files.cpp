@@ -39,7 +39,8 @@ std::vector<CounterFile> counter_files(const ndv_counts& counts) {
 void make_counter_live(int fd, const std::string& path) {
   const char* what = "cannot show a counter";
   const fabric::Directory directory = host::run_settings().open_fabric();
-  for (const CounterFile& counter : counter_files(fabric::read_totals(directory))) {
+  for (const CounterFile& counter :
+       counter_files(fabric::read_totals(directory, host::placed_shape().node_number))) {
     if (path.ends_with("/" + counter.path)) {
       const std::string text = std::to_string(counter.value) + "\n";
       const fabric::Descriptor file = host::make_shared_file("ndverbs-counter", text.size());

@@ -18,7 +18,7 @@ struct CounterFile {
 std::vector<CounterFile> counter_files(const ndv_counts& counts);
 
 // `fd` has just been opened, and is the tree's file `path`. If that is a counter, `fd` becomes a
-// file with the fabric's present value. Throws std::system_error.
+// file with the node's present value. Throws std::system_error.
 void make_counter_live(int fd, const std::string& path);
 
 }  // namespace ndv::sysfs

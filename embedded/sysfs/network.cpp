@@ -35,11 +35,11 @@ bool Network::refresh() {
   for (const fabric::GidEntry& entry :
        earlier ? earlier->addresses() : std::vector<fabric::GidEntry>()) {
     if (!now->index_of(entry.gid)) {
-      book_.unlist(entry.gid, {});
+      book_.unlist(entry.gid, shape_.port(0, 1));
     }
   }
   for (const fabric::GidEntry& entry : now->addresses()) {
-    book_.list(entry.gid, {});
+    book_.list(entry.gid, shape_.port(0, 1));
   }
   const std::lock_guard guard(lock_);
   gids_ = now;

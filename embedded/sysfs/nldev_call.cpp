@@ -9,7 +9,7 @@
 
 #include "embedded/host/device_index.hpp"
 #include "embedded/host/run_settings.hpp"
-#include "fabric/posix.hpp"
+#include "fabric/standing_faults.hpp"
 
 namespace ndv::sysfs {
 namespace {
@@ -60,7 +60,9 @@ void NldevCall::parse() {
   if (nlmsg_parse(&request_, 0, attributes_.data(), RDMA_NLDEV_ATTR_MAX - 1, nullptr) < 0) {
     fabric::fail(EINVAL, "the attributes are malformed");
   }
-  shape_ = host::run_settings().shape;
+  shape_ = host::placed_shape();
+  unplugged_ =
+      fabric::StandingFaults::read(host::run_settings().open_fabric()).unplugged_on(shape_.node);
   is_parsed_ = true;
 }
 
@@ -84,14 +86,15 @@ std::string NldevCall::text(int attribute) const {
 unsigned NldevCall::device() const {
   const auto index = number(RDMA_NLDEV_ATTR_DEV_INDEX);
   const unsigned named = host::DeviceIndex::device_at(index.value_or(0));
-  if (named >= shape_.devices || index != host::DeviceIndex::of(named)) {
+  if (!has(named) || index != host::DeviceIndex::of(named)) {
     fabric::fail(EINVAL, "there is no such device");
   }
   return named;
 }
 
 fabric::PortId NldevCall::port() const {
-  const fabric::PortId named{device(), number(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0)};
+  const fabric::PortId named =
+      shape_.port(device(), number(RDMA_NLDEV_ATTR_PORT_INDEX).value_or(0));
   if (!shape_.has(named)) {
     fabric::fail(EINVAL, "there is no such port");
   }
@@ -101,6 +104,7 @@ fabric::PortId NldevCall::port() const {
 std::vector<unsigned> NldevCall::devices() const {
   std::vector<unsigned> indices(is_dump() ? shape_.devices : 1);
   std::iota(indices.begin(), indices.end(), is_dump() ? 0 : device());
+  std::erase_if(indices, [this](unsigned index) { return !has(index); });
   return indices;
 }
 

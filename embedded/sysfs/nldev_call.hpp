@@ -63,12 +63,16 @@ class NldevCall {
   Datagrams finish(int error);
 
  private:
+  bool has(unsigned device) const {
+    return device < shape_.devices && (unplugged_ >> device & 1) == 0;
+  }
   void queue(const NldevReply& reply);
 
   nlmsghdr& request_;
   const std::uint32_t port_id_;
   bool is_parsed_ = false;
   fabric::Shape shape_;
+  std::uint32_t unplugged_ = 0;
   std::array<nlattr*, RDMA_NLDEV_ATTR_MAX> attributes_{};
   Datagrams replies_;
 };

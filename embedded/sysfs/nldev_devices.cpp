@@ -62,8 +62,10 @@ void get_devices(NldevCall& call) {
       reply.put<uint32_t>(RDMA_NLDEV_ATTR_PORT_INDEX, call.shape().ports);
       reply.put<uint64_t>(RDMA_NLDEV_ATTR_CAP_FLAGS, NDV_DEVICE_CAPS);
       reply.put_text(RDMA_NLDEV_ATTR_FW_VERSION, NDV_FW_VERSION_TEXT);
-      reply.put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID, fabric::node_guid(device));
-      reply.put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID, fabric::node_guid(device));
+      reply.put<uint64_t>(RDMA_NLDEV_ATTR_NODE_GUID,
+                          fabric::node_guid(device, call.shape().node_number));
+      reply.put<uint64_t>(RDMA_NLDEV_ATTR_SYS_IMAGE_GUID,
+                          fabric::node_guid(device, call.shape().node_number));
       reply.put<uint8_t>(RDMA_NLDEV_ATTR_DEV_NODE_TYPE, kChannelAdapter);
       reply.put_text(RDMA_NLDEV_ATTR_DEV_PROTOCOL, call.shape().infiniband ? "ib" : "roce");
     });
@@ -72,9 +74,9 @@ void get_devices(NldevCall& call) {
 
 void get_ports(NldevCall& call) {
   const fabric::Shape& shape = call.shape();
-  const fabric::PortId first = call.is_dump() ? fabric::PortId{call.device(), 1} : call.port();
+  const fabric::PortId first = call.is_dump() ? shape.port(call.device(), 1) : call.port();
   const unsigned last = call.is_dump() ? shape.ports : first.number;
-  const uint32_t down = ports_down_now(host::run_settings().open_fabric(), shape);
+  const uint32_t down = state_now(host::run_settings().open_fabric(), shape).down_ports;
   const std::string netdev = netdev_of_ports(shape, fabric::GidTable(shape, read_network(shape)));
   for (fabric::PortId port = first; port.number <= last; ++port.number) {
     call.reply([&](NldevReply& reply) {
@@ -127,7 +129,8 @@ void get_statistics(NldevCall& call) {
   } else if (resource != 0 || call.is_dump()) {
     fabric::fail(EINVAL, "there are no such statistics");
   } else {
-    const ndv_counts totals = fabric::read_totals(host::run_settings().open_fabric());
+    const ndv_counts totals =
+        fabric::read_totals(host::run_settings().open_fabric(), call.shape().node_number);
     reply_with_counters(call, [&](NldevReply& reply, int counter) {
       reply.put<uint64_t>(RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE,
                           ndv_counter_of(&totals, static_cast<ndv_counter>(counter)));

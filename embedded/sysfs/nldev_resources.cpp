@@ -140,9 +140,10 @@ unsigned command_for(ObjectRecord::Kind kind) {
   return RDMA_NLDEV_CMD_UNSPEC;
 }
 
-std::vector<Resource> resources_of_fabric() {
+std::vector<Resource> resources_of_node() {
   const fabric::Responses responses =
-      ask_all(host::run_settings().open_fabric(), {.order = fabric::control::Order::kReport});
+      ask_all(host::run_settings().open_fabric(), {.order = fabric::control::Order::kReport},
+              host::placed_shape().node_number);
   std::vector<Resource> resources;
   for (const fabric::Response& process : responses.given) {
     const auto add = [&](unsigned command, unsigned device, const auto& record,
@@ -161,9 +162,12 @@ std::vector<Resource> resources_of_fabric() {
     for (const ObjectRecord& object : process.objects) {
       add(command_for(object.kind), object.device, ListedObject{object, qps_by_srq[object.number]});
     }
-    // rdma_cm uses the first port of the first device.
     for (const CmIdRecord& id : process.cm_ids) {
-      add(RDMA_NLDEV_CMD_RES_CM_ID_GET, 0, id, 1);
+      for (unsigned device = 0; device < process.reply.devices; ++device) {
+        if (id.port == 0 || id.device == device) {
+          add(RDMA_NLDEV_CMD_RES_CM_ID_GET, device, id, std::max(id.port, 1U));
+        }
+      }
     }
   }
   return resources;
@@ -206,7 +210,7 @@ void reply_with_named_resource(NldevCall& call, const ResourceKind& kind,
 }  // namespace
 
 void get_resource_summary(NldevCall& call) {
-  const std::vector<Resource> resources = resources_of_fabric();
+  const std::vector<Resource> resources = resources_of_node();
   const auto put_count = [&](NldevReply& reply, unsigned device, const ResourceKind& kind) {
     reply.put_text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME, kind.name);
     reply.put<uint64_t>(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR,
@@ -233,7 +237,7 @@ bool get_resources(NldevCall& call, unsigned command) {
   }
   const unsigned device = call.device();
   const unsigned port = call.number(RDMA_NLDEV_ATTR_PORT_INDEX) ? call.port().number : 0;
-  std::vector<Resource> found = resources_of_fabric();
+  std::vector<Resource> found = resources_of_node();
   std::erase_if(found, [&](const Resource& resource) {
     return resource.command != command || resource.device != device ||
            (port != 0 && resource.port.value_or(port) != port);

@@ -15,7 +15,8 @@ enum HostEvent : u32 { kDeviceFatal = 8, kPortActive = 9, kPortError = 10, kGidC
 
 Context::Context(DeviceShare device, unsigned device_index, const ContextOrigin& origin)
     : device_(std::move(device)), device_index_(device_index), origin_(origin) {
-  require(device_index < device_->shape().devices, ENODEV, "there is no such device");
+  require(device_index < device_->shape().devices && device_->is_plugged(device_index), ENODEV,
+          "there is no such device");
   for (unsigned number = 0; number <= device_->shape().ports; ++number) {
     port_events_.emplace_back(async_events(), number);
   }
@@ -42,7 +43,7 @@ fabric::PortId Context::port(u64 number) const {
   if (number < 1 || number > device_->shape().ports) {
     refuse(EINVAL, "port_num %llu is not from 1 to %u", number, device_->shape().ports);
   }
-  return {device_index_, static_cast<unsigned>(number)};
+  return device_->shape().port(device_index_, number);
 }
 
 void Context::follow(fabric::PortId port, PortChange change) {

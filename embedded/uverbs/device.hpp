@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "embedded/host/control_thread.hpp"
+#include "embedded/host/lanes.hpp"
 #include "embedded/host/observer.hpp"
 #include "embedded/host/quota.hpp"
 #include "embedded/udp/farewells.hpp"
@@ -13,6 +14,7 @@
 #include "fabric/control.hpp"
 #include "fabric/gid_table.hpp"
 #include "fabric/membership.hpp"
+#include "fabric/nodes.hpp"
 
 namespace ndv::uverbs {
 
@@ -27,8 +29,11 @@ class DeviceUser {
   enum class PortChange { kUp, kDown, kGids };
 
   virtual void follow(fabric::PortId /*port*/, PortChange /*change*/) {}
+  virtual void follow_lanes() {}
   virtual unsigned remove(unsigned device) = 0;
   virtual unsigned break_qp(u32 /*number*/) { return 0; }
+  // The order is one that concerns an id of rdma_cm.
+  virtual unsigned upset_connection(const fabric::control::Request& /*request*/) { return 0; }
   virtual void add_to(Report& /*report*/) {}
 
  protected:
@@ -42,7 +47,16 @@ class Device {
   virtual std::shared_ptr<const fabric::GidTable> gids() const = 0;
   // Whether another process of the fabric has the address, which may be in another namespace.
   virtual bool is_in_fabric(const fabric::Gid& address) const = 0;
+  // Whether its node exists, and would have it with this process's shape.
+  bool knows(fabric::PortId port) const {
+    return shape().has(port) && (port.node == shape().node_number ||
+                                 !name_of_node(membership().directory(), port.node).empty());
+  }
   virtual bool is_up(fabric::PortId port) const = 0;
+  virtual bool is_plugged(unsigned device) const = 0;
+  // Whether `ndv fault` wants this attempt to connect to fail.
+  virtual bool dooms_connection() = 0;
+  virtual host::Lanes& lanes() = 0;
   // In bytes.
   virtual unsigned active_mtu() const = 0;
   virtual u64 counter(ndv_counter which) const = 0;
@@ -67,6 +81,7 @@ class Device {
   // Makes the link to QP `qpn`, so that the first post does not have to. False if the path stays in
   // the fabric, and no QP there can have that number.
   virtual bool prepare_path(const ndv_path& path, u32 qpn) noexcept = 0;
+  virtual void qp_was_reset(u32 qpn) noexcept = 0;
   // Takes the acknowledgements that have come.
   virtual void collect() noexcept = 0;
   // Handles the frames that other processes have sent so far.

@@ -15,7 +15,8 @@ constexpr u8 kAckDelay = 15;  // 4.096 us * 2^15: the responder may have to be s
 ib_uverbs_query_device_resp device_attributes(const Context& context) {
   const fabric::DeviceLimits& limits = device_limits();
   ib_uverbs_query_device_resp device{};
-  device.node_guid = htobe64(fabric::node_guid(context.device_index()));
+  device.node_guid =
+      htobe64(fabric::node_guid(context.device_index(), context.device().shape().node_number));
   device.sys_image_guid = device.node_guid;
   device.fw_ver = NDV_FW_VERSION;
   device.vendor_id = NDV_VENDOR_ID;

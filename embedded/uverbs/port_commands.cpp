@@ -109,7 +109,7 @@ std::array<char, INET6_ADDRSTRLEN> text_of_gid(const u8* gid) {
 
 bool is_in_reach(const Device& device, const fabric::Gid& gid) {
   const auto port = fabric::PortId::with_gid(gid);
-  return (port && device.shape().has(*port)) || device.gids()->is_local(gid) ||
+  return (port && device.knows(*port)) || device.gids()->is_local(gid) ||
          (device.shape().netdev.empty() && device.is_in_fabric(gid));
 }
 

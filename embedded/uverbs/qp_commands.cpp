@@ -233,6 +233,9 @@ void modify_qp(const Command& command) {
     tell(mask & ~NDV_QP_STATE);
   }
   require_success(ndv_qp_modify(qp.qp, &attr, mask));
+  if ((mask & NDV_QP_STATE) != 0 && attr.state == NDV_QPS_RESET) {
+    device.qp_was_reset(ndv_qp_number(qp.qp));
+  }
   tell(mask);
 }
 

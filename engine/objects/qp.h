@@ -140,7 +140,9 @@ static inline bool ndv_link_is_lossless(const struct ndv_link *link)
 
 static inline u32 ndv_max_payload(const struct ndv_qp *qp, const struct ndv_link *link)
 {
-	return link->max_payload ? link->max_payload : ndv_mtu(qp);
+	const u32 most = ndv_load(&link->max_payload);
+
+	return most ? most : ndv_mtu(qp);
 }
 
 /* What a frame takes of a budget: a small one costs as much as copying a page. */

@@ -14,7 +14,7 @@ static void notify_peer(struct ndv_qp *qp)
 					 .path = &qp->attr.path };
 	const u64 time = ndv_now(qp->device);
 
-	if (time < qp->share.quiet_until || (tap && !ndv_tap_leaving(tap, qp)) ||
+	if (time < qp->share.quiet_until || (tap && !ndv_tap_leaving(tap, qp, &frame.header)) ||
 	    qp->link->ops->send(qp->link, &frame, 0) != NDV_LINK_TAKEN)
 		return;
 	ndv_qp_flush_link(qp);

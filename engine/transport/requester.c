@@ -261,7 +261,7 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 {
 	struct ndv_requester *req = &qp->requester;
 	const struct ndv_tap *tap = ndv_tap_of(qp);
-	const bool lost = ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp);
+	const bool lost = ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp, &frame->header);
 	const bool loopback = link == &qp->device->loopback;
 	enum ndv_link_verdict verdict = NDV_LINK_TAKEN;
 

@@ -125,8 +125,8 @@ static enum ndv_responder_state check_opcode_sequence(struct ndv_execution *exec
 /* The flags that an operation may have on the QP's transport; 0 if it lacks the operation. */
 static u8 allowed_flags(const struct ndv_qp *qp, u8 op)
 {
-	const u8 common =
-		NDV_FRAME_WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK | NDV_FRAME_OLDEST;
+	const u8 common = NDV_FRAME_WHOLE | NDV_FRAME_SOLICITED | NDV_FRAME_WANTS_ACK |
+			  NDV_FRAME_OLDEST | NDV_FRAME_HELD;
 	const bool reliable = qp->transport == NDV_QPT_RC;
 
 	if (op == NDV_FRAME_SEND)
@@ -208,6 +208,11 @@ static enum ndv_responder_state execute(struct ndv_execution *execution)
 	return qp->transport == NDV_QPT_RC ? ACKNOWLEDGE : COMPLETE;
 }
 
+static bool link_acknowledges(const struct ndv_qp *qp, const struct ndv_frame_header *header)
+{
+	return ndv_link_is_lossless(qp->link) && !(header->flags & NDV_FRAME_HELD);
+}
+
 static void acknowledge_by_link(struct ndv_qp *qp, const struct ndv_frame_header *header)
 {
 	const struct ndv_tap *tap = ndv_tap_of(qp);
@@ -224,7 +229,7 @@ static enum ndv_responder_state acknowledge(struct ndv_execution *execution)
 	struct ndv_qp *qp = execution->qp;
 
 	if ((header->flags & NDV_FRAME_WANTS_ACK) && !ndv_op_fetches(header->op)) {
-		if (ndv_link_is_lossless(qp->link))
+		if (link_acknowledges(qp, header))
 			acknowledge_by_link(qp, header);
 		else
 			ndv_responses_acknowledge(qp, end_psn(qp, header) - 1, NDV_ACK);
@@ -289,7 +294,7 @@ static ndv_cold enum ndv_responder_state duplicate(struct ndv_execution *executi
 		if (is_old)
 			replay_fetch(execution);
 	} else if (header->flags & NDV_FRAME_WANTS_ACK) {
-		if (ndv_link_is_lossless(qp->link))
+		if (link_acknowledges(qp, header))
 			acknowledge_by_link(qp, header);
 		else if (!qp->responder.responses.ack_pending)
 			ndv_responses_acknowledge(qp, ndv_expected_psn(qp) - 1, NDV_ACK);

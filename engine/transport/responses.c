@@ -135,7 +135,7 @@ static void send_with(struct ndv_span *span, void *argument)
 	const struct ndv_tap *tap = ndv_tap_of(qp);
 
 	sending->taken = true;
-	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp))
+	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp, &sending->frame.header))
 		return;
 	if (ndv_unlikely(tap) && span && ndv_is_inspected(qp))
 		NDV_INSPECT(qp, exposing,

@@ -8,17 +8,19 @@ void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap)
 	ndv_store(&device->tap, tap);
 }
 
-static bool allows(const struct ndv_tap *tap, struct ndv_qp *qp, bool arriving)
+static bool allows(const struct ndv_tap *tap, struct ndv_qp *qp,
+		   const struct ndv_frame_header *leaving)
 {
-	if (tap->allows(qp->device->host, qp->owner, qp->attr.port, arriving))
+	if (tap->allows(qp->device->host, qp->owner, qp->attr.port, leaving))
 		return true;
 	ndv_link_dropped(qp->device, qp->qpn, "a frame is lost to an injected fault");
 	return false;
 }
 
-bool ndv_tap_leaving(const struct ndv_tap *tap, struct ndv_qp *qp)
+bool ndv_tap_leaving(const struct ndv_tap *tap, struct ndv_qp *qp,
+		     const struct ndv_frame_header *header)
 {
-	return allows(tap, qp, false);
+	return allows(tap, qp, header);
 }
 
 void ndv_tap_observe(const struct ndv_tap *tap, const struct ndv_qp *qp,
@@ -34,7 +36,7 @@ bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct
 	struct ndv_path path = qp->attr.path;
 	struct ndv_frame seen = *frame;
 
-	if (!allows(tap, qp, true))
+	if (!allows(tap, qp, NULL))
 		return false;
 	if (ndv_is_inspected(qp))
 		ndv_inspect_arrival(qp, link, &frame->header);
@@ -60,7 +62,7 @@ ndv_cold bool ndv_tap_acknowledging(const struct ndv_tap *tap, struct ndv_qp *qp
 {
 	const struct ndv_frame frame = acknowledgement(qp, psn);
 
-	if (!ndv_tap_leaving(tap, qp))
+	if (!ndv_tap_leaving(tap, qp, &frame.header))
 		return false;
 	ndv_tap_observe(tap, qp, &frame);
 	return true;
@@ -84,7 +86,7 @@ bool ndv_tap_loopback_response(const struct ndv_tap *tap, struct ndv_qp *qp,
 {
 	struct ndv_frame seen = { .header = *response, .path = &qp->attr.path };
 
-	if (!ndv_tap_leaving(tap, qp))
+	if (!ndv_tap_leaving(tap, qp, response))
 		return false;
 	if (response->op == NDV_FRAME_READ_DATA)
 		seen.payload = request->payload;

@@ -11,7 +11,8 @@ static inline const struct ndv_tap *ndv_tap_of(const struct ndv_qp *qp)
 }
 
 /* These return false if the frame is lost. */
-bool ndv_tap_leaving(const struct ndv_tap *tap, struct ndv_qp *qp);
+bool ndv_tap_leaving(const struct ndv_tap *tap, struct ndv_qp *qp,
+		     const struct ndv_frame_header *header);
 bool ndv_tap_arriving(const struct ndv_tap *tap, struct ndv_qp *qp, const struct ndv_link *link,
 		      const struct ndv_frame *frame);
 /* The two ends of an acknowledgement that the link conveys itself, shown as a frame. */

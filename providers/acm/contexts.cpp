@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "providers/acm/contexts.hpp"
 
-#include <endian.h>
 #include <netinet/in.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cstring>
 
 namespace ndv::acm {
 namespace {
 
 unsigned index_of(const acm_device& device) {
-  for (unsigned index = 0; index < fabric::kMaxDevices; ++index) {
-    if (be64toh(device.dev_guid) == fabric::node_guid(index)) {
-      return index;
-    }
+  fabric::Gid gid{0xfe, 0x80};
+  std::memcpy(&gid[gid.size() - sizeof(device.dev_guid)], &device.dev_guid,
+              sizeof(device.dev_guid));
+  if (const auto first_port = fabric::PortId::with_gid(gid)) {
+    return first_port->device;
   }
   fabric::fail(ENODEV, std::string(ibv_get_device_name(device.verbs->device)) +
                            " is not an embedded ndverbs device");
@@ -70,12 +71,13 @@ std::optional<fabric::PortId> Subnet::find_own(const Key& key) const {
 }
 
 bool Subnet::is_active(fabric::PortId port) const {
-  return shape_.has(port) && (roster_.conditions().down_ports & port.bit()) == 0;
+  return shape_.has(port) && (roster_.conditions().down_ports[port.node] & port.bit()) == 0;
 }
 
 Device::Device(const acm_device& device) : verbs(device.verbs), index(index_of(device)) {}
 
-Port::Port(const acm_port& port, Device& device) : device(device), id{device.index, port.port_num} {
+Port::Port(const acm_port& port, Device& device)
+    : device(device), id(device.subnet->shape().port(device.index, port.port_num)) {
   refresh();
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fabric/address_book.hpp"
+#include "fabric/nodes.hpp"
 #include "fabric/roster.hpp"
 #include "providers/acm/ibacm.hpp"
 
@@ -26,6 +27,7 @@ class Subnet {
  public:
   static std::shared_ptr<Subnet> join();
 
+  const fabric::Shape& shape() const { return shape_; }
   void add(const Key& key, fabric::PortId port);
   void remove(const Key& key, fabric::PortId port);
 
@@ -36,8 +38,8 @@ class Subnet {
   bool is_active(fabric::PortId port) const;
 
  private:
-  const fabric::Shape shape_ = fabric::Shape::from_environment();
   const fabric::Directory directory_{fabric::default_path()};
+  const fabric::Shape shape_ = place_on_node(fabric::Shape::from_environment(), directory_);
   const fabric::Roster roster_{directory_};
   fabric::AddressBook book_{directory_};
   std::multimap<Key, fabric::PortId> own_;

@@ -69,10 +69,11 @@ class WorkQueue {
  private:
   std::byte* memory_ = nullptr;
   std::unique_ptr<__u64[]> ids_;
-  uint32_t mask_ = 0;
-  uint32_t entry_size_ = 0;
-  uint32_t depth_ = 0;
-  uint32_t plain_depth_ = 0;
+  // A completion has 16 bits for an entry's count, so these need no more.
+  uint16_t mask_ = 0;
+  uint16_t entry_size_ = 0;
+  uint16_t depth_ = 0;
+  uint16_t plain_depth_ = 0;
   uint32_t head_ = 0;
   uint32_t tail_ = 0;
 };

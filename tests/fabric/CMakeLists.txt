@@ -8,8 +8,8 @@ endif()
 
 ndv_add_test(fabric-tests NO_REGISTER LIBS verbs_suite ndv_device PkgConfig::SECCOMP SOURCES
   capture.cpp
-  direct_access.cpp directory.cpp fixture.cpp limits.cpp membership.cpp peers.cpp protocol.cpp
-  puppet.cpp ring.cpp)
+  direct_access.cpp directory.cpp fixture.cpp limits.cpp link_model.cpp membership.cpp peers.cpp
+  protocol.cpp puppet.cpp ring.cpp)
 add_dependencies(fabric-tests ndv)
 
 # Some cases break the rules of their fabric, so each run has one to itself.

@@ -30,22 +30,23 @@ ends = []
 class End:
     """A QP with a context, a CQ and a region of its own."""
 
-    def __init__(self, device, port, gid_index, datagrams):
+    def __init__(self, device, port, gid_index, datagrams, depth=8):
         self.port, self.gid_index, self.datagrams = port, gid_index, datagrams
         self.context = Context(name=device)
         self.pd = PD(self.context)
-        self.cq = CQ(self.context, 16)
+        self.cq = CQ(self.context, 2 * depth)
         self.region = MR(self.pd, REGION_BYTES, RIGHTS)
         self.qp = QP(self.pd, QPInitAttr(enums.IBV_QPT_UD if datagrams else enums.IBV_QPT_RC,
-                                         scq=self.cq, rcq=self.cq, cap=QPCap(8, 8)))
+                                         scq=self.cq, rcq=self.cq, cap=QPCap(depth, depth)))
 
     def describe(self):
         return {"qp": self.qp.qp_num, "key": self.region.rkey, "address": self.region.buf,
-                "gid": self.context.query_gid(self.port, self.gid_index).gid}
+                "gid": self.context.query_gid(self.port, self.gid_index).gid,
+                "lid": self.context.query_port(self.port).lid}
 
     def connect(self, peer, timeout, mtu=1024):
-        self.peer = peer
-        self.path = AHAttr(is_global=1, port_num=self.port, gr=GlobalRoute(
+        self.peer, self.handle = peer, None
+        self.path = AHAttr(is_global=1, port_num=self.port, dlid=peer["lid"], gr=GlobalRoute(
             dgid=GID(peer["gid"]), sgid_index=self.gid_index, hop_limit=64))
         attr = QPAttr(port_num=self.port, path_mtu=getattr(enums, f"IBV_MTU_{mtu}"))
         attr.ah_attr, attr.dest_qp_num, attr.qkey = self.path, peer["qp"], QKEY
@@ -60,23 +61,39 @@ class End:
     def digest(self, length):
         return hashlib.sha256(self.region.read(length, 0)).hexdigest()
 
-    def receive(self):
+    def receive(self, count=1):
         sge = SGE(self.region.buf, REGION_BYTES, self.region.lkey)
-        self.qp.post_recv(RecvWR(num_sge=1, sg=[sge]))
+        for _ in range(count):
+            self.qp.post_recv(RecvWR(num_sge=1, sg=[sge]))
 
-    def request(self, verb, length, offset=0):
+    def post(self, verb, length, offset=0):
         request = SendWR(opcode=OPCODES[verb], num_sge=1,
                          sg=[SGE(self.region.buf, length, self.region.lkey)])
         if self.datagrams:
-            self.handle = AH(self.pd, attr=self.path)
+            self.handle = self.handle or AH(self.pd, attr=self.path)
             request.set_wr_ud(self.handle, self.peer["qp"], QKEY)
         elif verb == "add":
             request.set_wr_atomic(self.peer["key"], self.peer["address"] + offset, 1)
         else:
             request.set_wr_rdma(self.peer["key"], self.peer["address"] + offset)
-        started = time.monotonic()
         self.qp.post_send(request)
+
+    def request(self, verb, length, offset=0):
+        started = time.monotonic()
+        self.post(verb, length, offset)
         return {"status": self.completion(), "seconds": time.monotonic() - started}
+
+    def send_each(self, lengths):
+        """All at once. Returns their statuses."""
+        for length in lengths:
+            self.post("send", length)
+        return [self.completion() for _ in lengths]
+
+    def lengths_until(self, last):
+        lengths = []
+        while last not in lengths:
+            lengths += [completion.byte_len for completion in self.cq.poll(1)[1]]
+        return lengths
 
     def completion(self):
         while not (completions := self.cq.poll(1)[1]):

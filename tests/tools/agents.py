@@ -32,8 +32,8 @@ class Agent:
         expect(answer, f"the agent to survive {method}")
         return json.loads(answer)
 
-    def end(self, device="ndv0", port=1, gid_index=0, datagrams=False):
-        return End(self, self.call(None, "create", device, port, gid_index, datagrams))
+    def end(self, device="ndv0", port=1, gid_index=0, datagrams=False, depth=8):
+        return End(self, self.call(None, "create", device, port, gid_index, datagrams, depth))
 
     def leave(self):
         self.process.communicate(timeout=TIMEOUT)

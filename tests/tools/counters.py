@@ -80,13 +80,14 @@ def join_two_networks(scene):
 
 
 def case_rocev2_has_a_direction(scene):
+    hosts = list(zip("ab", join_two_networks(scene)))
     ends = connect(*(Agent(scene, "--fabric", fabric, "--netdev", "wire", inside=enter)
-                     .end(gid_index=1) for fabric, enter in zip("ab", join_two_networks(scene))))
+                     .end(gid_index=1) for fabric, enter in hosts))
     requests = [("send", 8), ("write", 5000), ("read", 32), ("read", 7000)]
     make_traffic(*ends, requests)
     kill(*ends)
-    for fabric in "ab":
-        counters = read_counters(scene, NDV, "run", "--fabric", fabric, "--")
+    for fabric, enter in hosts:
+        counters = read_counters(scene, *enter, NDV, "run", "--fabric", fabric, "--")
         expect_counts(counters, counts_of(requests, fabric == "a", fabric == "b"))
         expect(counters["sent_packets"] and counters["received_packets"], "packets on the wire")
 

@@ -3,6 +3,7 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import sys
@@ -37,7 +38,7 @@ def case_status_of_a_connection(scene):
     transfer(sender, receiver, "send", 7)
     status = scene.status()
     expect_equal(status["devices"][0], {
-        "name": "ndv0", "host": "embedded",
+        "name": "ndv0", "host": "embedded", "node": f"netns-{os.stat('/proc/self/ns/net').st_ino}",
         "ports": [{"number": 1, "state": "active", "link_layer": "ethernet", "netdev": None}]})
     expect_equal(qp_in(status, sender), {
         "device": "ndv0", "port": 1, "number": sender.qp, "type": "RC", "state": "RTS",

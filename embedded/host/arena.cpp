@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "embedded/strict/arena.hpp"
+#include "embedded/host/arena.hpp"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -7,7 +7,7 @@
 
 #include <new>
 
-namespace ndv::strict {
+namespace ndv::host {
 namespace {
 
 // Not through libc, whose mmap() and munmap() several libraries intercept.
@@ -40,4 +40,4 @@ Arena::Arena()
     : unsynchronized_pool_resource(
           {.max_blocks_per_chunk = 256, .largest_required_pool_block = 64 * 1024}, fresh_pages()) {}
 
-}  // namespace ndv::strict
+}  // namespace ndv::host

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The inspector's memory. It is called from inside the program's allocator, and while that waits
-// for the engine, so it must never use that allocator.
+// Memory for the data path, and for calls from inside the program's allocator. That allocator may
+// be waiting for the engine, so neither can use it.
 #pragma once
 
 #include <memory_resource>
 
-namespace ndv::strict {
+namespace ndv::host {
 
 // For one thread at a time.
 class Arena final : public std::pmr::unsynchronized_pool_resource {
@@ -13,4 +13,4 @@ class Arena final : public std::pmr::unsynchronized_pool_resource {
   Arena();
 };
 
-}  // namespace ndv::strict
+}  // namespace ndv::host
