@@ -50,14 +50,15 @@ std::vector<std::string> nodes_in(std::string_view list) {
 template <typename Value, typename Read>
 CLI::Option* add_value(CLI::App* command, const char* name, Value& value, Read read,
                        const char* purpose) {
-  const auto take = [name, &value, read](const std::string& text) {
+  const auto take = [name, &value, read](const CLI::results_t& texts) {
     try {
-      value = read(text);
+      value = read(texts.front());
+      return true;
     } catch (const std::invalid_argument& error) {
       throw CLI::ValidationError(name, error.what());
     }
   };
-  return command->add_option_function<std::string>(name, take, purpose);
+  return command->add_option(name, CLI::callback_t(take), purpose)->type_name("TEXT");
 }
 
 bool is_among(Fault fault, std::initializer_list<Fault> faults) {
