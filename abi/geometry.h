@@ -17,6 +17,19 @@ enum ndv_qp_type {
 	NDV_QPT_UD = 4,
 };
 
+/* Likewise. */
+enum ndv_access {
+	NDV_ACCESS_LOCAL_WRITE = 1 << 0,
+	NDV_ACCESS_REMOTE_WRITE = 1 << 1,
+	NDV_ACCESS_REMOTE_READ = 1 << 2,
+	NDV_ACCESS_REMOTE_ATOMIC = 1 << 3,
+	NDV_ACCESS_BIND = 1 << 4,
+	NDV_ACCESS_ZERO_BASED = 1 << 5,
+	NDV_ACCESS_ON_DEMAND = 1 << 6,
+	NDV_ACCESS_HUGETLB = 1 << 7,
+	NDV_ACCESS_OPTIONAL = 0x3ff << 20, /* hints that a device may ignore */
+};
+
 /* An array of entries; both their number and their size are powers of two. */
 struct ndv_ring_geometry {
 	__u32 entries;

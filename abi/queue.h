@@ -13,6 +13,7 @@
  *   atomic            remote address, atomic, data segments
  *   bind              bind
  *   local invalidate  invalidate
+ *   fast register     fast register
  *
  * A payload is any number of data segments, or one inline segment padded to a whole unit.
  */
@@ -28,6 +29,7 @@ enum ndv_wqe_opcode {
 	NDV_WQE_COMPARE_SWAP = 0x11,
 	NDV_WQE_FETCH_ADD = 0x12,
 	NDV_WQE_BIND = 0x18,
+	NDV_WQE_FAST_REG = 0x19,
 	NDV_WQE_LOCAL_INVAL = 0x1b,
 };
 
@@ -93,6 +95,18 @@ struct ndv_wqe_bind_seg {
 	__be32 lkey;
 	__be64 addr;
 	__be64 length;
+};
+
+#define NDV_WQE_FAST_REG_LOCAL_WRITE (1U << 28) /* flags, beside those of a bind's flags1 */
+
+/* The pages are those that the region's host has been given, so no entry holds a pointer. */
+struct ndv_wqe_fast_reg_seg {
+	__be32 flags;
+	__be32 key; /* its upper 24 bits name the region */
+	__aligned_u64 reserved1;
+	__be64 addr;
+	__be64 length;
+	__u32 reserved2[4];
 };
 
 struct ndv_wqe_inval_seg {

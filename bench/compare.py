@@ -21,7 +21,8 @@ from bench.verdict import ENOUGH_RUNS, HEADINGS, LEGEND, Run, Samples, table_lin
 from scripts.lib.pairs import PairError
 
 ROOT = Path(__file__).resolve().parents[1]
-KERNELS = ["oldest", "newest"]
+# By scene. Debian's 6.1 has no nvme-loop, and older rxe works only in the first namespace.
+KERNELS = {"kernel": ["oldest", "newest"], "storage": ["6.12"], "veth": ["7.3"]}
 
 
 def run_once(row: Row, measure: Measure) -> Run:
@@ -123,7 +124,7 @@ def main() -> None:
         if scene in ("embedded", "cluster"):
             results += sample(chosen, options.runs or 7, "host")
             continue
-        usual = KERNELS if scene == "kernel" else KERNELS[:1]
+        usual = KERNELS.get(scene, ["oldest"])
         for kernel in [options.kernel] if options.kernel else usual:
             results += sample_in_guest(chosen, options.runs or 5, kernel)
     print_table(results)

@@ -2,6 +2,7 @@
 """Single runs of the benchmark programs, each of which yields one figure."""
 
 import enum
+import json
 import re
 import subprocess
 import time
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
-from bench.places import BUILD, NDV_RUN, TIMEOUT, Place, plain
+from bench.places import BUILD, HERE, NDV_RUN, TIMEOUT, Place, load_driver, plain
 from scripts.lib.pairs import UCX_PERFTEST, perftest_rows
 
 
@@ -20,6 +21,7 @@ class Quantity(enum.Enum):
     BANDWIDTH = "MiB/s"
     ROUND_TRIP = "µs a round trip"
     RATE = "M/s"
+    IO_RATE = "requests/s"
     INSTRUCTIONS = "instructions"
     MEMORY = "KiB"
     LOAD = "% of a core"
@@ -28,7 +30,7 @@ class Quantity(enum.Enum):
 
     @property
     def more_is_better(self) -> bool:
-        return self in (Quantity.BANDWIDTH, Quantity.RATE)
+        return self in (Quantity.BANDWIDTH, Quantity.RATE, Quantity.IO_RATE)
 
 
 class Measure(Protocol):
@@ -126,6 +128,32 @@ class PingPong:
         # trial finds how many fill half a second.
         trial = 100
         return microseconds(max(trial, int(500_000 / microseconds(trial))))
+
+
+@dataclass(frozen=True)
+class Nvme:
+    """fio on NVMe-oF to a null device, in a guest. Without a driver, it is nvme-loop."""
+
+    pattern: str
+    driver: str = ""
+
+    def run(self, quantity: Quantity, size: int) -> float:
+        def step(name: str) -> str:
+            return HERE.run("env", "STORAGE_DISK=/dev/nullb0", "/run/guest/storage", name,
+                            "nvme" if self.driver else "nvme-loop")
+
+        if self.driver:
+            load_driver(HERE, self.driver)
+        HERE.run("modprobe", "null_blk")
+        step("serve")
+        disk = step("connect").splitlines()[-1]
+        output = HERE.run("fio", "--name=bench", "--output-format=json", f"--filename={disk}",
+                          f"--rw={self.pattern}", f"--bs={size}", "--iodepth=32", "--direct=1",
+                          "--ioengine=libaio", "--time_based", "--runtime=3", "--norandommap")
+        step("disconnect")
+        step("stop")
+        job = json.loads(output)["jobs"][0]["write" if self.pattern == "write" else "read"]
+        return float(job["iops"] if quantity is Quantity.IO_RATE else job["bw_bytes"] / (1 << 20))
 
 
 class StartUp:

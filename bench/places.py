@@ -132,6 +132,28 @@ class InGuest:
         return plain([*command, "-x", "1"])
 
 
+@functools.cache
+def guest_veth_pair() -> tuple[Namespace, Namespace]:
+    HERE.run("modprobe", "veth")
+    return furniture.enter_context(joined_namespaces())
+
+
+@dataclass(frozen=True)
+class AcrossVethInGuest:
+    driver: str
+
+    def __call__(self, command: list[str]) -> str:
+        load_driver(HERE, self.driver)
+        kind = {"ndv": "ndverbs"}.get(self.driver, self.driver)
+        sides = []
+        with contextlib.ExitStack() as links:
+            for name, space in zip(("server", "client"), guest_veth_pair()):
+                space.run("rdma", "link", "add", name, "type", kind, "netdev", NETDEV)
+                links.callback(space.run, "rdma", "link", "delete", name)
+                sides.append([*space.launcher, *command, "-d", name, "-x", "1"])
+            return run_pinned(sides[0], sides[1], guest_veth_pair()[0].ipv4)
+
+
 @dataclass(frozen=True)
 class BetweenGuests:
     driver: str

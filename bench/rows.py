@@ -6,7 +6,8 @@ from typing import Callable
 
 from bench import places
 from bench.callgrind import Instructions
-from bench.measures import Measure, Perftest, PingPong, Program, Quantity, StartUp, TwoFlows, Ucx
+from bench.measures import (Measure, Nvme, Perftest, PingPong, Program, Quantity, StartUp,
+                            TwoFlows, Ucx)
 from bench.places import BUILD, NDV_RUN, BetweenGuests, InGuest, OverLink, Place, embedded
 
 KIB = 1 << 10
@@ -19,8 +20,8 @@ class Row:
     """The target bounds product / peer, or without a peer, the product's own figure.
 
     The name starts with where the row runs: embedded, cluster (two nodes), yama (the embedded
-    device in a guest, with everything unprivileged under one ndv run), kernel (a guest) or wire
-    (two guests).
+    device in a guest, with everything unprivileged under one ndv run), kernel or storage (a guest),
+    veth (two namespaces of a guest) or wire (two guests).
     """
 
     name: str
@@ -97,10 +98,19 @@ def against_one_qp(count: int) -> Row:
 
 def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations: int,
                 target: float) -> Row:
-    kinds: dict[str, Callable[[str], Place]] = {"kernel": InGuest, "wire": BetweenGuests}
+    kinds: dict[str, Callable[[str], Place]] = {
+        "kernel": InGuest, "veth": places.AcrossVethInGuest, "wire": BetweenGuests}
     ours, theirs = (Perftest(program_of(name, quantity), iterations, kinds[scene](driver))
                     for driver in ("ndv", "rxe"))
     return Row(f"{scene}-{name}", quantity, size, ours, target, "rxe", theirs)
+
+
+def storage(name: str, quantity: Quantity, size: int, target: float) -> list[Row]:
+    """Against rxe, and against the ceiling."""
+    pattern = name.partition("-")[0]
+    ours = Nvme(pattern, "ndv")
+    return [Row(f"storage-{name}", quantity, size, ours, target, "rxe", Nvme(pattern, "rxe")),
+            Row(f"storage-{name}-ceiling", quantity, size, ours, None, "nvme-loop", Nvme(pattern))]
 
 
 ROWS = [
@@ -149,6 +159,10 @@ ROWS = [
     against_rxe("kernel", "write-rate-8", RATE, 8, 10_000, 5),
     against_rxe("kernel", "write-bw-1m", BANDWIDTH, MIB, 25, 8),
     against_pipe("kernel", PingPong(places.kernel_on_one_processor, gid_index=1)),
+    *storage("randread-4k", Quantity.IO_RATE, 4 * KIB, 1.5),
+    *storage("read-1m", BANDWIDTH, MIB, 8),
+    *storage("write-1m", BANDWIDTH, MIB, 8),
+    against_rxe("veth", "write-bw-1m", BANDWIDTH, MIB, 25, 2),
     against_rxe("wire", "write-bw-1m", BANDWIDTH, MIB, 10, 1.5),
     against_rxe("wire", "send-lat-8", LATENCY, 8, 500, 1),
 ]

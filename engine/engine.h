@@ -22,6 +22,7 @@ struct ndv_device;
 struct ndv_context;
 struct ndv_pd;
 struct ndv_mr;
+struct ndv_fast_mr;
 struct ndv_mw;
 struct ndv_ah;
 struct ndv_cq;
@@ -43,10 +44,11 @@ enum ndv_device_cap {
 	NDV_CAP_RNR_NAK = 1 << 12,
 	NDV_CAP_SRQ_RESIZE = 1 << 13,
 	NDV_CAP_WINDOW = 1 << 17,
+	NDV_CAP_MEM_MGT_EXTENSIONS = 1 << 21,
 	NDV_CAP_WINDOW_TYPE_2B = 1 << 24,
 	NDV_DEVICE_CAPS = NDV_CAP_BAD_QKEY_COUNTER | NDV_CAP_CURRENT_QP_STATE |
 			  NDV_CAP_SYS_IMAGE_GUID | NDV_CAP_RNR_NAK | NDV_CAP_SRQ_RESIZE |
-			  NDV_CAP_WINDOW | NDV_CAP_WINDOW_TYPE_2B,
+			  NDV_CAP_WINDOW | NDV_CAP_MEM_MGT_EXTENSIONS | NDV_CAP_WINDOW_TYPE_2B,
 };
 
 struct ndv_device_config {
@@ -74,7 +76,7 @@ void ndv_device_counts(struct ndv_device *device, struct ndv_counts *counts);
 /*
  * A privileged context holds the host's own queues. It alone may have QP1 and the DMA key, and
  * it has an allowance of its own, so that users can reach the advertised limits. The host is its
- * provider, and describes its rings in mappings like any other.
+ * provider, and describes its rings in mappings like any other. Its doorbell never sleeps.
  */
 int ndv_context_create(struct ndv_device *device, void *owner, bool privileged,
 		       const struct ndv_context_request *request,
@@ -104,18 +106,6 @@ void ndv_context_sleep(struct ndv_context *context);
 
 /* Protection domains, regions, windows, address handles */
 
-enum ndv_access {
-	NDV_ACCESS_LOCAL_WRITE = 1 << 0,
-	NDV_ACCESS_REMOTE_WRITE = 1 << 1,
-	NDV_ACCESS_REMOTE_READ = 1 << 2,
-	NDV_ACCESS_REMOTE_ATOMIC = 1 << 3,
-	NDV_ACCESS_BIND = 1 << 4,
-	NDV_ACCESS_ZERO_BASED = 1 << 5,
-	NDV_ACCESS_ON_DEMAND = 1 << 6,
-	NDV_ACCESS_HUGETLB = 1 << 7,
-	NDV_ACCESS_OPTIONAL = 0x3ff << 20, /* hints that a device may ignore */
-};
-
 /* Reaches any kernel virtual address, for local access by QPs of a privileged context. */
 #define NDV_DMA_KEY 0U
 
@@ -144,6 +134,14 @@ u32 ndv_mr_key(const struct ndv_mr *mr);
  */
 struct ndv_memory *ndv_mr_memory(struct ndv_mr *mr);
 void ndv_mr_await_accesses(struct ndv_mr *mr);
+
+/* The keys that users cannot take. */
+#define NDV_MAX_FAST_MR (NDV_KEY_SLOTS - NDV_MAX_MR - NDV_MAX_MW - 2)
+
+/* A region that send entries register and invalidate, for a privileged context. It starts free. */
+int ndv_fast_mr_create(struct ndv_pd *pd, void *owner, struct ndv_fast_mr **mr);
+void ndv_fast_mr_destroy(struct ndv_fast_mr *mr);
+u32 ndv_fast_mr_key(const struct ndv_fast_mr *mr);
 
 int ndv_mw_create(struct ndv_pd *pd, u32 type, struct ndv_mw **mw);
 void ndv_mw_destroy(struct ndv_mw *mw);

@@ -185,6 +185,9 @@ struct ndv_host_ops {
 	void (*await_links)(void *host);
 	/* Optional. False while the host may yet take a region back, which a window would bar. */
 	bool (*is_registered)(void *mr_owner);
+	/* For a host with fast regions: those pages that the next registration is to reach. Returns
+	 * their bytes. */
+	u64 (*load_pages)(void *mr_owner, struct ndv_memory *memory);
 	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */
 	void (*event)(void *owner, enum ndv_event event);
 	void (*completion_event)(void *cq_owner);

@@ -7,9 +7,11 @@ static int destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	struct ndv_ib_cq *cq = to_ndv_cq(ibcq);
 	int err = ndv_cq_destroy(cq->engine);
 
-	if (!err)
-		ndv_kverbs_cq_free(cq);
-	return err;
+	if (err)
+		return err;
+	ndv_ib_events_stop(&cq->events);
+	ndv_kverbs_cq_free(cq);
+	return 0;
 }
 
 static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *init,
@@ -32,6 +34,7 @@ static int create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *init,
 		      ndv_kverbs_cq_alloc(cq, init->cqe, &request);
 	if (err)
 		return err;
+	ndv_ib_events_init(&cq->events, cq, udata);
 	err = ndv_cq_create(ndv_ib_caller_context(ibcq->device, udata), &attr, &request, &response,
 			    &cq->engine);
 	if (err) {

@@ -20,6 +20,7 @@ NDV_SAME_VALUE(NDV_CAP_SYS_IMAGE_GUID, IB_DEVICE_SYS_IMAGE_GUID);
 NDV_SAME_VALUE(NDV_CAP_RNR_NAK, IB_DEVICE_RC_RNR_NAK_GEN);
 NDV_SAME_VALUE(NDV_CAP_SRQ_RESIZE, IB_DEVICE_SRQ_RESIZE);
 NDV_SAME_VALUE(NDV_CAP_WINDOW, IB_DEVICE_MEM_WINDOW);
+NDV_SAME_VALUE(NDV_CAP_MEM_MGT_EXTENSIONS, IB_DEVICE_MEM_MGT_EXTENSIONS);
 NDV_SAME_VALUE(NDV_CAP_WINDOW_TYPE_2B, IB_DEVICE_MEM_WINDOW_TYPE_2B);
 
 static const struct ib_device_attr device_attr = {
@@ -33,6 +34,7 @@ static const struct ib_device_attr device_attr = {
 	.max_mr_size = NDV_MAX_MR_SIZE,
 	.max_pd = NDV_MAX_PD,
 	.max_mr = NDV_MAX_MR,
+	.max_fast_reg_page_list_len = NDV_KVERBS_MAX_PAGES,
 	.max_mw = NDV_MAX_MW,
 	.max_ah = NDV_MAX_AH,
 	.max_cq = NDV_MAX_CQ,
@@ -107,9 +109,10 @@ static const struct ib_device_ops device_ops = {
 };
 
 static const struct ib_device_ops *const all_ops[] = {
-	&device_ops,	    &ndv_ib_ah_ops,	&ndv_ib_context_ops, &ndv_ib_cq_ops,
-	&ndv_ib_mr_ops,	    &ndv_ib_port_ops,	&ndv_ib_qp_ops,	     &ndv_ib_srq_ops,
-	&ndv_kverbs_cq_ops, &ndv_kverbs_qp_ops, &ndv_ib_counter_ops,
+	&device_ops,	     &ndv_ib_ah_ops,	 &ndv_ib_context_ops, &ndv_ib_cq_ops,
+	&ndv_ib_mr_ops,	     &ndv_ib_port_ops,	 &ndv_ib_qp_ops,      &ndv_ib_srq_ops,
+	&ndv_kverbs_cq_ops,  &ndv_kverbs_mr_ops, &ndv_kverbs_qp_ops,  &ndv_kverbs_srq_ops,
+	&ndv_ib_counter_ops,
 };
 
 struct ndv_ib_device *ndv_ib_device_alloc(struct net_device *netdev)

@@ -77,6 +77,21 @@ struct ndv_ib_pd {
 	struct ndv_context *context;
 };
 
+struct ndv_ib_pinned {
+	struct ib_umem *umem; /* NULL for an empty range */
+	struct ndv_page *pages;
+};
+
+struct ndv_ib_mr {
+	struct ib_mr ib;
+	struct ndv_kverbs_mr *kverbs; /* of a fast region */
+	/* The rest is a process's. The DMA region has neither. */
+	struct ndv_mr *engine;
+	struct ndv_mr_attr attr;
+	u64 address;
+	struct ndv_ib_pinned pinned;
+};
+
 struct ndv_ib_mw {
 	struct ib_mw ib;
 	struct ndv_mw *engine;
@@ -87,19 +102,30 @@ struct ndv_ib_ah {
 	struct ndv_ah *engine;
 };
 
+/* The asynchronous events of a CQ, an SRQ or a QP. */
+struct ndv_ib_events {
+	struct work_struct work;
+	void *owner; /* NULL for a process's object, whose events never wait */
+	unsigned long pending;
+};
+
 struct ndv_ib_cq {
 	struct ib_cq ib;
+	struct ndv_ib_events events;
 	struct ndv_cq *engine;
 	struct ndv_kverbs_cq *kverbs; /* NULL for a process's CQ */
 };
 
 struct ndv_ib_srq {
 	struct ib_srq ib;
+	struct ndv_ib_events events;
 	struct ndv_srq *engine;
+	struct ndv_kverbs_srq *kverbs; /* NULL for a process's SRQ */
 };
 
 struct ndv_ib_qp {
 	struct ib_qp ib;
+	struct ndv_ib_events events;
 	struct ndv_qp *engine;
 	/* RDMA netlink goes on querying a QP until its destruction has returned to the core. */
 	struct mutex query_lock;
@@ -112,6 +138,7 @@ struct ndv_ib_qp {
 #define to_ndv_device(p) container_of(p, struct ndv_ib_device, ib)
 #define to_ndv_context(p) container_of(p, struct ndv_ib_context, ib)
 #define to_ndv_pd(p) container_of(p, struct ndv_ib_pd, ib)
+#define to_ndv_mr(p) container_of(p, struct ndv_ib_mr, ib)
 #define to_ndv_mw(p) container_of(p, struct ndv_ib_mw, ib)
 #define to_ndv_ah(p) container_of(p, struct ndv_ib_ah, ib)
 #define to_ndv_cq(p) container_of(p, struct ndv_ib_cq, ib)
@@ -165,6 +192,7 @@ void ndv_ib_leave_group(void *host, const u8 *mgid);
 
 /* wire_send.c */
 extern const struct ndv_link ndv_ib_wire_link;
+void ndv_ib_wire_exit(void);
 
 /* host.c */
 extern const struct ndv_host_ops ndv_ib_host_ops;
@@ -173,6 +201,12 @@ int ndv_ib_workers_create(void);
 void ndv_ib_workers_destroy(void);
 void ndv_ib_worker_init(struct ndv_ib_qp *qp);
 void ndv_ib_worker_stop(struct ndv_ib_qp *qp);
+
+/* events.c */
+void ndv_ib_events_init(struct ndv_ib_events *events, void *owner, const struct ib_udata *udata);
+/* Only once the engine has destroyed the object. */
+void ndv_ib_events_stop(struct ndv_ib_events *events);
+void ndv_ib_raise_event(void *owner, enum ndv_event type);
 
 /* context.c */
 int ndv_ib_kernel_context_create(struct ndv_ib_device *dev);
@@ -188,11 +222,6 @@ void ndv_ib_path_to_attr(struct rdma_ah_attr *attr, const struct ndv_path *path)
 bool ndv_ib_mr_is_registered(void *owner);
 
 /* pin.c */
-struct ndv_ib_pinned {
-	struct ib_umem *umem; /* NULL for an empty range */
-	struct ndv_page *pages;
-};
-
 int ndv_ib_pin_range(struct ib_device *ibdev, u64 address, u64 length, int access,
 		     struct ndv_ib_pinned *pinned);
 void ndv_ib_unpin_range(struct ndv_ib_pinned *pinned);

@@ -11,6 +11,7 @@
 #include "engine/objects/destination.c"
 #include "engine/objects/device.c"
 #include "engine/objects/doorbell_bitmap.c"
+#include "engine/objects/fast_mr.c"
 #include "engine/objects/history.c"
 #include "engine/objects/key_cache.c"
 #include "engine/objects/keys.c"

@@ -1,20 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The services that the engine asks of its host: memory, workers, timers, routes and events. */
+/* The services that the engine asks of its host: memory, workers, timers and routes. */
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
-
-NDV_SAME_VALUE(NDV_EVENT_CQ_ERR, IB_EVENT_CQ_ERR);
-NDV_SAME_VALUE(NDV_EVENT_QP_FATAL, IB_EVENT_QP_FATAL);
-NDV_SAME_VALUE(NDV_EVENT_QP_REQ_ERR, IB_EVENT_QP_REQ_ERR);
-NDV_SAME_VALUE(NDV_EVENT_QP_ACCESS_ERR, IB_EVENT_QP_ACCESS_ERR);
-NDV_SAME_VALUE(NDV_EVENT_COMM_EST, IB_EVENT_COMM_EST);
-NDV_SAME_VALUE(NDV_EVENT_SQ_DRAINED, IB_EVENT_SQ_DRAINED);
-NDV_SAME_VALUE(NDV_EVENT_SRQ_ERR, IB_EVENT_SRQ_ERR);
-NDV_SAME_VALUE(NDV_EVENT_SRQ_LIMIT_REACHED, IB_EVENT_SRQ_LIMIT_REACHED);
-NDV_SAME_VALUE(NDV_EVENT_QP_LAST_WQE_REACHED, IB_EVENT_QP_LAST_WQE_REACHED);
 
 /* The kernel's own work is kept apart, so that it never waits behind a process's traffic. */
 struct workqueue_struct *ndv_ib_kernel_queue;
@@ -77,9 +67,11 @@ static void run_worker(struct work_struct *work)
 	struct ndv_ib_qp *qp = container_of(work, struct ndv_ib_qp, work);
 	struct ndv_context *context = to_ndv_pd(qp->ib.pd)->context;
 
-	ndv_context_wake(context);
+	if (!qp->kverbs)
+		ndv_context_wake(context);
 	ndv_qp_work(to_ndv_device(qp->ib.device)->engine, qp->ib.qp_num);
-	ndv_context_sleep(context);
+	if (!qp->kverbs)
+		ndv_context_sleep(context);
 }
 
 static void queue_worker(struct ndv_ib_qp *qp)
@@ -144,42 +136,6 @@ static struct ndv_link *route(void *host, const struct ndv_path *path, u32 qpn)
 								&dev->wire.link;
 }
 
-static void raise_cq_event(struct ndv_ib_cq *cq, struct ib_event *event)
-{
-	event->device = cq->ib.device;
-	event->element.cq = &cq->ib;
-	if (cq->ib.event_handler)
-		cq->ib.event_handler(event, cq->ib.cq_context);
-}
-
-static void raise_srq_event(struct ndv_ib_srq *srq, struct ib_event *event)
-{
-	event->device = srq->ib.device;
-	event->element.srq = &srq->ib;
-	if (srq->ib.event_handler)
-		srq->ib.event_handler(event, srq->ib.srq_context);
-}
-
-static void raise_qp_event(struct ndv_ib_qp *qp, struct ib_event *event)
-{
-	event->device = qp->ib.device;
-	event->element.qp = &qp->ib;
-	if (qp->ib.event_handler)
-		qp->ib.event_handler(event, qp->ib.qp_context);
-}
-
-static void raise_event(void *owner, enum ndv_event type)
-{
-	struct ib_event event = { .event = (enum ib_event_type)type };
-
-	if (type == NDV_EVENT_CQ_ERR)
-		raise_cq_event(owner, &event);
-	else if (type == NDV_EVENT_SRQ_ERR || type == NDV_EVENT_SRQ_LIMIT_REACHED)
-		raise_srq_event(owner, &event);
-	else
-		raise_qp_event(owner, &event);
-}
-
 static void raise_completion_event(void *cq_owner)
 {
 	struct ndv_ib_cq *cq = cq_owner;
@@ -210,7 +166,8 @@ const struct ndv_host_ops ndv_ib_host_ops = {
 	.set_timer = set_timer,
 	.route = route,
 	.is_registered = ndv_ib_mr_is_registered,
-	.event = raise_event,
+	.load_pages = ndv_kverbs_mr_load,
+	.event = ndv_ib_raise_event,
 	.completion_event = raise_completion_event,
 	.debug = debug,
 };

@@ -2,7 +2,13 @@
 /* Polling and arming, for a CQ of the kernel. */
 #include <linux/slab.h>
 
+#include "abi/decode.h"
 #include "kernel/kverbs.h"
+
+NDV_SAME_VALUE(NDV_WC_RNR_RETRY_EXC_ERR, IB_WC_RNR_RETRY_EXC_ERR);
+NDV_SAME_VALUE(NDV_WC_GENERAL_ERR, IB_WC_GENERAL_ERR);
+NDV_SAME_VALUE(NDV_WC_LOCAL_INVAL, IB_WC_LOCAL_INV);
+NDV_SAME_VALUE(NDV_WC_RECV_WRITE_IMM, IB_WC_RECV_RDMA_WITH_IMM);
 
 struct ndv_kverbs_cq_records {
 	struct ndv_cq_record consumer;
@@ -31,9 +37,13 @@ static void call_consumer(struct work_struct *work)
 	local_bh_enable();
 }
 
+/* A CQ of ib_alloc_cq() has the core's own handler, which only schedules the polling. */
 void ndv_kverbs_cq_notify(struct ndv_kverbs_cq *kcq)
 {
-	queue_work(ndv_ib_kernel_queue, &kcq->notification);
+	if (kcq->ib->wc)
+		kcq->ib->comp_handler(kcq->ib, kcq->ib->cq_context);
+	else
+		queue_work(ndv_ib_kernel_queue, &kcq->notification);
 }
 
 int ndv_kverbs_cq_alloc(struct ndv_ib_cq *cq, u32 cqe, struct ndv_cq_request *request)
@@ -93,11 +103,6 @@ static bool is_written(const struct ndv_kverbs_cq *kcq, u32 count)
 	return !(owner & NDV_CQE_OWNER) == !(count & kcq->entries);
 }
 
-static u32 cqe_qpn(const struct ndv_cqe *cqe)
-{
-	return be32_to_cpu(cqe->my_qpn) & NDV_QPN_MASK;
-}
-
 static void publish_consumed(struct ndv_kverbs_cq *kcq)
 {
 	/* The device may overwrite the slots as soon as it sees the count. */
@@ -106,13 +111,12 @@ static void publish_consumed(struct ndv_kverbs_cq *kcq)
 }
 
 /* The others move towards the producer, in order, each taking on its new slot's owner bit. */
-void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, u32 qpn)
+void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, struct ndv_ib_qp *qp)
 {
 	struct ndv_kverbs_cq *kcq = to_ndv_cq(ibcq)->kverbs;
 	unsigned long flags;
 	u32 end, dropped = 0;
 
-	/* ib_free_cq() cancels the consumer's work first, which a late handler would queue anew. */
 	flush_work(&kcq->notification);
 	spin_lock_irqsave(&kcq->lock, flags);
 	for (end = kcq->consumed; end - kcq->consumed < kcq->entries && is_written(kcq, end);)
@@ -121,7 +125,9 @@ void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, u32 qpn)
 		struct ndv_cqe cqe = *slot(kcq, end);
 		struct ndv_cqe *to = slot(kcq, end + dropped);
 
-		if (cqe_qpn(&cqe) == qpn) {
+		if (ndv_cqe_qpn(&cqe) == qp->ib.qp_num) {
+			if (qp->ib.srq && !ndv_cqe_is_send(&cqe))
+				ndv_kverbs_srq_retire(to_ndv_srq(qp->ib.srq), ndv_cqe_index(&cqe));
 			dropped++;
 			continue;
 		}
@@ -134,54 +140,32 @@ void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, u32 qpn)
 	spin_unlock_irqrestore(&kcq->lock, flags);
 }
 
-/* A datagram QP has no responder to hear from, and so only local errors. */
-static enum ib_wc_status error_status(enum ndv_syndrome syndrome)
+static int flags_of(const struct ndv_completion *completion)
 {
-	switch (syndrome) {
-	case NDV_LOCAL_LENGTH_ERR:
-		return IB_WC_LOC_LEN_ERR;
-	case NDV_LOCAL_QP_OP_ERR:
-		return IB_WC_LOC_QP_OP_ERR;
-	case NDV_LOCAL_PROT_ERR:
-		return IB_WC_LOC_PROT_ERR;
-	case NDV_WR_FLUSH_ERR:
-		return IB_WC_WR_FLUSH_ERR;
-	default:
-		return IB_WC_GENERAL_ERR;
-	}
-}
-
-static void read_datagram(const struct ndv_cqe *cqe, u8 opcode, struct ib_wc *wc)
-{
-	bool ipv4 = be16_to_cpu(cqe->sl_vid) >> NDV_CQE_SL_SHIFT == NDV_CQE_SL_IPV4;
-
-	wc->byte_len = be32_to_cpu(cqe->byte_cnt);
-	wc->src_qp = be32_to_cpu(cqe->g_mlpath_rqpn) & NDV_QPN_MASK;
-	wc->network_hdr_type = ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
-	wc->wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
-	if (opcode == NDV_CQE_RECV_SEND_IMM) {
-		wc->wc_flags |= IB_WC_WITH_IMM;
-		wc->ex.imm_data = cqe->imm_inval;
-	}
+	return (completion->flags & NDV_WC_GRH ? IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE : 0) |
+	       (completion->flags & NDV_WC_WITH_IMM ? IB_WC_WITH_IMM : 0) |
+	       (completion->flags & NDV_WC_WITH_INV ? IB_WC_WITH_INVALIDATE : 0);
 }
 
 static void read_completion(struct ndv_ib_qp *qp, const struct ndv_cqe *cqe, struct ib_wc *wc)
 {
-	bool is_send = cqe->owner_sr_opcode & NDV_CQE_IS_SEND;
-	u8 opcode = cqe->owner_sr_opcode & NDV_CQE_OPCODE_MASK;
+	struct ndv_completion completion = {};
 
+	ndv_decode_completion(cqe, &completion);
 	*wc = (struct ib_wc){
-		.wr_id = ndv_kverbs_qp_retire(qp, is_send, be16_to_cpu(cqe->wqe_index)),
-		.opcode = is_send ? IB_WC_SEND : IB_WC_RECV,
+		.wr_id = ndv_kverbs_qp_retire(qp, ndv_cqe_is_send(cqe), ndv_cqe_index(cqe)),
+		.status = completion.status,
+		.opcode = completion.opcode == NDV_WC_FAST_REG ? IB_WC_REG_MR : completion.opcode,
+		.vendor_err = completion.vendor_err,
+		.byte_len = completion.byte_len,
 		.qp = &qp->ib,
+		.ex.invalidate_rkey = completion.invalidated_key, /* or the immediate data */
+		.src_qp = completion.source_qpn,
+		.wc_flags = flags_of(&completion),
 		.port_num = NDV_PORT,
+		.network_hdr_type =
+			completion.sl == NDV_CQE_SL_IPV4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6,
 	};
-	if (opcode == NDV_CQE_ERROR) {
-		wc->status = error_status(cqe->syndrome);
-		wc->vendor_err = cqe->vendor_err;
-	} else if (!is_send) {
-		read_datagram(cqe, opcode, wc);
-	}
 }
 
 static int poll_cq(struct ib_cq *ibcq, int wanted, struct ib_wc *wc)
@@ -192,14 +176,13 @@ static int poll_cq(struct ib_cq *ibcq, int wanted, struct ib_wc *wc)
 	int found = 0;
 
 	spin_lock_irqsave(&kcq->lock, flags);
-	for (; found < wanted && is_written(kcq, kcq->consumed); kcq->consumed++) {
-		const struct ndv_cqe *cqe = slot(kcq, kcq->consumed);
-		struct ndv_ib_qp *qp = xa_load(qps, cqe_qpn(cqe));
+	while (found < wanted && is_written(kcq, kcq->consumed)) {
+		const struct ndv_cqe cqe = *slot(kcq, kcq->consumed++);
 
-		if (qp)
-			read_completion(qp, cqe, &wc[found++]);
+		/* Before the request's entry, or another post could overrun a CQ that just fits. */
+		publish_consumed(kcq);
+		read_completion(xa_load(qps, ndv_cqe_qpn(&cqe)), &cqe, &wc[found++]);
 	}
-	publish_consumed(kcq);
 	spin_unlock_irqrestore(&kcq->lock, flags);
 	return found;
 }

@@ -1,39 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Posting, for a datagram QP of the kernel. */
+/* The queues of a QP of the kernel, and its receives. */
 #include <linux/slab.h>
 
 #include "kernel/kverbs.h"
-
-#define NDV_KVERBS_SEND_FLAGS (IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_FENCE)
-
-struct ndv_kverbs_queue {
-	struct ndv_ring_geometry geometry;
-	void *ring;
-	u64 *wr_ids;
-	u32 max_sge;
-	u32 posted;
-	u32 retired; /* written under the CQ's lock */
-};
-
-struct ndv_kverbs_qp_records {
-	struct ndv_producer_record send;
-	struct ndv_recv_record recv;
-};
-
-struct ndv_kverbs_qp {
-	spinlock_t lock;	/* of the posting side */
-	enum ib_qp_state state; /* the last that the consumer asked for */
-	struct ndv_kverbs_queue send;
-	struct ndv_kverbs_queue recv;
-	struct ndv_kverbs_qp_records *records;
-	u64 wr_ids[];
-};
-
-struct ndv_datagram_entry {
-	struct ndv_wqe_ctrl_seg ctrl;
-	struct ndv_wqe_datagram_seg datagram;
-	struct ndv_wqe_data_seg data[];
-};
 
 int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 			struct ndv_qp_request *request)
@@ -43,9 +12,7 @@ int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 	void *ring;
 	u32 bytes;
 
-	if (!ndv_qp_is_datagram(init->type) || init->caps.max_inline_data)
-		return -EOPNOTSUPP;
-	bytes = ndv_qp_geometry_for(init->type, &init->caps, false, &g);
+	bytes = ndv_qp_geometry_for(init->type, &init->caps, !!init->srq, &g);
 	if (!bytes)
 		return -EINVAL;
 	kqp = kvzalloc(struct_size(kqp, wr_ids, g.send.entries + g.recv.entries), GFP_KERNEL);
@@ -56,6 +23,7 @@ int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 		return -ENOMEM;
 	}
 	spin_lock_init(&kqp->lock);
+	kqp->max_inline_data = g.caps.max_inline_data;
 	kqp->send = (struct ndv_kverbs_queue){
 		.geometry = g.send,
 		.ring = ring,
@@ -75,8 +43,9 @@ int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 		ndv_kverbs_mapping(NDV_MAPPING_MEMORY, NDV_MAPPING_READ, ring, bytes);
 	request->mappings[NDV_QP_SEND_RECORD] =
 		ndv_kverbs_record_mapping(NDV_MAPPING_READ, &kqp->records->send);
-	request->mappings[NDV_QP_RECV_RECORD] =
-		ndv_kverbs_record_mapping(NDV_MAPPING_MODIFY, &kqp->records->recv);
+	if (!init->srq)
+		request->mappings[NDV_QP_RECV_RECORD] =
+			ndv_kverbs_record_mapping(NDV_MAPPING_MODIFY, &kqp->records->recv);
 	return 0;
 }
 
@@ -87,8 +56,8 @@ int ndv_kverbs_qp_add(struct ndv_ib_qp *qp)
 
 static void sweep_completions(struct ndv_ib_qp *qp)
 {
-	ndv_kverbs_cq_sweep(qp->ib.send_cq, qp->ib.qp_num);
-	ndv_kverbs_cq_sweep(qp->ib.recv_cq, qp->ib.qp_num);
+	ndv_kverbs_cq_sweep(qp->ib.send_cq, qp);
+	ndv_kverbs_cq_sweep(qp->ib.recv_cq, qp);
 }
 
 void ndv_kverbs_qp_free(struct ndv_ib_qp *qp)
@@ -97,8 +66,10 @@ void ndv_kverbs_qp_free(struct ndv_ib_qp *qp)
 
 	if (!qp->kverbs)
 		return;
-	if (xa_cmpxchg(qps, qp->ib.qp_num, qp, NULL, 0) == qp)
+	if (xa_load(qps, qp->ib.qp_num) == qp) {
 		sweep_completions(qp);
+		xa_erase(qps, qp->ib.qp_num);
+	}
 	vfree(qp->kverbs->send.ring);
 	kvfree(qp->kverbs);
 }
@@ -125,9 +96,8 @@ static u64 *wr_id_slot(const struct ndv_kverbs_queue *queue, u32 count)
 	return &queue->wr_ids[count & (queue->geometry.entries - 1)];
 }
 
-u64 ndv_kverbs_qp_retire(struct ndv_ib_qp *qp, bool is_send, u16 wqe_index)
+static u64 retire_up_to(struct ndv_kverbs_queue *queue, u16 wqe_index)
 {
-	struct ndv_kverbs_queue *queue = is_send ? &qp->kverbs->send : &qp->kverbs->recv;
 	u32 count = queue->retired + (u16)(wqe_index - queue->retired);
 	u64 wr_id = *wr_id_slot(queue, count);
 
@@ -136,110 +106,58 @@ u64 ndv_kverbs_qp_retire(struct ndv_ib_qp *qp, bool is_send, u16 wqe_index)
 	return wr_id;
 }
 
-/* Returns the entry to fill in. It is posted once the queue's record says so. */
-static void *claim_entry(struct ndv_kverbs_queue *queue, u64 wr_id, int num_sge)
+u64 ndv_kverbs_qp_retire(struct ndv_ib_qp *qp, bool is_send, u16 wqe_index)
+{
+	if (!is_send && qp->ib.srq)
+		return ndv_kverbs_srq_retire(to_ndv_srq(qp->ib.srq), wqe_index);
+	return retire_up_to(is_send ? &qp->kverbs->send : &qp->kverbs->recv, wqe_index);
+}
+
+void *ndv_kverbs_next_entry(struct ndv_kverbs_queue *queue, u64 wr_id, int num_sge)
 {
 	if ((u32)num_sge > queue->max_sge)
 		return ERR_PTR(-EINVAL);
-	/* Pairs with the release in ndv_kverbs_qp_retire(). */
+	/* Pairs with the release in retire_up_to(). */
 	if (queue->posted - smp_load_acquire(&queue->retired) == queue->geometry.entries)
 		return ERR_PTR(-ENOMEM);
 	*wr_id_slot(queue, queue->posted) = wr_id;
-	return queue->ring + ndv_ring_offset(queue->geometry, queue->posted++);
+	return queue->ring + ndv_ring_offset(queue->geometry, queue->posted);
 }
 
-static void write_segments(struct ndv_wqe_data_seg *to, const struct ib_sge *sges, int count)
+/*
+ * The engine's locks keep out softirqs, and let them run as they are released. A task may do both
+ * whatever else it holds, as long as interrupts are on.
+ */
+void ndv_kverbs_ring_doorbell(struct ndv_ib_qp *qp)
 {
-	for (int i = 0; i < count; i++) {
-		to[i].byte_count = cpu_to_be32(sges[i].length);
-		to[i].lkey = cpu_to_be32(sges[i].lkey);
-		to[i].addr = cpu_to_be64(sges[i].addr);
-	}
+	if (in_task() && !irqs_disabled())
+		ndv_doorbell(to_ndv_pd(qp->ib.pd)->context, qp->ib.qp_num);
+	else
+		ndv_doorbell_deferred(qp->engine);
 }
 
-static bool is_datagram(const struct ib_send_wr *wr)
+void ndv_kverbs_write_scatter_list(struct ndv_wqe_data_seg *list, u32 room,
+				   const struct ib_recv_wr *wr)
 {
-	return wr->opcode == IB_WR_SEND || wr->opcode == IB_WR_SEND_WITH_IMM;
-}
-
-static int check_send(const struct ndv_kverbs_qp *kqp, const struct ib_send_wr *wr)
-{
-	if (kqp->state < IB_QPS_RTS || (wr->send_flags & ~NDV_KVERBS_SEND_FLAGS))
-		return -EINVAL;
 	for (int i = 0; i < wr->num_sge; i++)
-		if (wr->sg_list[i].length > NDV_MAX_SEG_LENGTH)
-			return -EINVAL;
-	/* ib_drain_sq() posts an RDMA write to any kind of QP, only to see it flushed. */
-	if (!is_datagram(wr))
-		return kqp->state == IB_QPS_ERR ? 0 : -EINVAL;
-	return ud_wr(wr)->ah ? 0 : -EINVAL;
+		ndv_encode_element(&list[i], wr->sg_list[i].addr, wr->sg_list[i].length,
+				   wr->sg_list[i].lkey);
+	if (wr->num_sge < room)
+		ndv_encode_end_of_list(&list[wr->num_sge]);
 }
 
-static void write_destination(struct ndv_wqe_datagram_seg *seg, const struct ib_ud_wr *wr)
+static int write_recv(struct ndv_ib_qp *qp, const struct ib_recv_wr *wr)
 {
-	seg->ah = cpu_to_be32(ndv_ah_number(to_ndv_ah(wr->ah)->engine));
-	seg->dqpn = cpu_to_be32(wr->remote_qpn);
-	seg->qkey = cpu_to_be32(wr->remote_qkey);
-}
+	struct ndv_kverbs_queue *queue = &qp->kverbs->recv;
+	struct ndv_wqe_data_seg *list;
 
-static int write_send(struct ndv_kverbs_queue *queue, const struct ib_send_wr *wr)
-{
-	u32 owner = queue->posted & queue->geometry.entries ? NDV_WQE_OWNER : 0;
-	struct ndv_datagram_entry *entry = claim_entry(queue, wr->wr_id, wr->num_sge);
-	bool has_imm = wr->opcode == IB_WR_SEND_WITH_IMM;
-	u32 flags = 0;
-
-	if (IS_ERR(entry))
-		return (int)PTR_ERR(entry);
-	if (wr->send_flags & IB_SEND_SIGNALED)
-		flags |= NDV_WQE_SIGNALLED;
-	if (wr->send_flags & IB_SEND_SOLICITED)
-		flags |= NDV_WQE_SOLICITED;
-	memset(entry, 0, sizeof(*entry));
-	entry->ctrl.owner_opcode = cpu_to_be32(owner | (has_imm ? NDV_WQE_SEND_IMM : NDV_WQE_SEND));
-	entry->ctrl.fence_size = struct_size(entry, data, wr->num_sge) / NDV_WQE_UNIT;
-	entry->ctrl.flags = cpu_to_be32(flags);
-	if (has_imm)
-		entry->ctrl.imm = wr->ex.imm_data;
-	if (is_datagram(wr))
-		write_destination(&entry->datagram, ud_wr(wr));
-	write_segments(entry->data, wr->sg_list, wr->num_sge);
-	return 0;
-}
-
-static int post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
-		     const struct ib_send_wr **bad_wr)
-{
-	struct ndv_ib_qp *qp = to_ndv_qp(ibqp);
-	struct ndv_kverbs_qp *kqp = qp->kverbs;
-	unsigned long flags;
-	int err = 0;
-
-	spin_lock_irqsave(&kqp->lock, flags);
-	for (; wr; wr = wr->next) {
-		err = check_send(kqp, wr) ?: write_send(&kqp->send, wr);
-		if (err) {
-			*bad_wr = wr;
-			break;
-		}
-	}
-	/* The device reads the entries as soon as it sees the count. */
-	smp_store_release(&kqp->records->send.posted, cpu_to_be32(kqp->send.posted));
-	spin_unlock_irqrestore(&kqp->lock, flags);
-	ndv_doorbell_deferred(qp->engine);
-	return err;
-}
-
-static int write_recv(struct ndv_kverbs_queue *queue, const struct ib_recv_wr *wr)
-{
-	const struct ndv_wqe_data_seg end = { .lkey = cpu_to_be32(NDV_END_OF_LIST_KEY) };
-	struct ndv_wqe_data_seg *entry = claim_entry(queue, wr->wr_id, wr->num_sge);
-
-	if (IS_ERR(entry))
-		return (int)PTR_ERR(entry);
-	write_segments(entry, wr->sg_list, wr->num_sge);
-	if (wr->num_sge < queue->max_sge)
-		entry[wr->num_sge] = end;
+	if (qp->kverbs->state == IB_QPS_RESET || qp->ib.srq)
+		return -EINVAL;
+	list = ndv_kverbs_next_entry(queue, wr->wr_id, wr->num_sge);
+	if (IS_ERR(list))
+		return (int)PTR_ERR(list);
+	ndv_kverbs_write_scatter_list(list, queue->max_sge, wr);
+	queue->posted++;
 	return 0;
 }
 
@@ -253,7 +171,7 @@ static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 
 	spin_lock_irqsave(&kqp->lock, flags);
 	for (; wr; wr = wr->next) {
-		err = kqp->state == IB_QPS_RESET ? -EINVAL : write_recv(&kqp->recv, wr);
+		err = write_recv(qp, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -262,15 +180,14 @@ static int post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	/* The device reads the entries as soon as it sees the count. */
 	smp_store_release(&kqp->records->recv.posted, cpu_to_be32(kqp->recv.posted));
 	spin_unlock_irqrestore(&kqp->lock, flags);
-	/* Either the device sees the count after it has asked for a doorbell, or this sees it ask.
-	 */
+	/* Either the device sees the count after it asks for a doorbell, or this sees it. */
 	smp_mb();
 	if (READ_ONCE(kqp->records->recv.wants_doorbell))
-		ndv_doorbell_deferred(qp->engine);
+		ndv_kverbs_ring_doorbell(qp);
 	return err;
 }
 
 const struct ib_device_ops ndv_kverbs_qp_ops = {
 	.post_recv = post_recv,
-	.post_send = post_send,
+	.post_send = ndv_kverbs_post_send,
 };

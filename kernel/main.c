@@ -212,6 +212,7 @@ static void __exit ndv_ib_exit(void)
 	destroy_workqueue(removal_queue);
 	ib_unregister_client(&removal_client);
 	unregister_pernet_subsys(&ndv_ib_pernet_ops);
+	ndv_ib_wire_exit();
 	ndv_ib_workers_destroy();
 }
 

@@ -4,6 +4,7 @@
 #include <rdma/ib_umem.h>
 
 #include "kernel/driver.h"
+#include "kernel/kverbs.h"
 
 NDV_SAME_VALUE(NDV_ACCESS_LOCAL_WRITE, IB_ACCESS_LOCAL_WRITE);
 NDV_SAME_VALUE(NDV_ACCESS_REMOTE_WRITE, IB_ACCESS_REMOTE_WRITE);
@@ -12,16 +13,6 @@ NDV_SAME_VALUE(NDV_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
 NDV_SAME_VALUE(NDV_ACCESS_BIND, IB_ACCESS_MW_BIND);
 NDV_SAME_VALUE(NDV_ACCESS_ZERO_BASED, IB_ZERO_BASED);
 NDV_SAME_VALUE(NDV_ACCESS_OPTIONAL, IB_ACCESS_OPTIONAL);
-
-struct ndv_ib_mr {
-	struct ib_mr ib;
-	struct ndv_mr *engine; /* NULL for the DMA region */
-	struct ndv_mr_attr attr;
-	u64 address;
-	struct ndv_ib_pinned pinned;
-};
-
-#define to_ndv_mr(p) container_of(p, struct ndv_ib_mr, ib)
 
 static int alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
@@ -49,6 +40,7 @@ static int pin_region(struct ib_device *ibdev, u64 address, struct ndv_mr_attr *
 		return err;
 	attr->memory.pages = pinned->pages;
 	attr->memory.start = offset_in_page(address);
+	attr->memory.shift = PAGE_SHIFT;
 	return 0;
 }
 
@@ -143,19 +135,6 @@ static struct ib_mr *rereg_user_mr(struct ib_mr *ibmr, int flags, u64 address, u
 	return NULL;
 }
 
-static struct ib_mr *get_dma_mr(struct ib_pd *ibpd, int access)
-{
-	struct ndv_ib_mr *mr;
-
-	if (access & ~IB_ACCESS_LOCAL_WRITE)
-		return ERR_PTR(-EOPNOTSUPP);
-	mr = kzalloc(sizeof(*mr), GFP_KERNEL);
-	if (!mr)
-		return ERR_PTR(-ENOMEM);
-	mr->ib.lkey = NDV_DMA_KEY;
-	return &mr->ib;
-}
-
 static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct ndv_ib_mr *mr = to_ndv_mr(ibmr);
@@ -163,6 +142,7 @@ static int dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	if (err)
 		return err;
+	ndv_kverbs_mr_free(mr);
 	ndv_ib_unpin_range(&mr->pinned);
 	kfree(mr);
 	return 0;
@@ -194,7 +174,6 @@ const struct ib_device_ops ndv_ib_mr_ops = {
 	.dealloc_mw = dealloc_mw,
 	.dealloc_pd = dealloc_pd,
 	.dereg_mr = dereg_mr,
-	.get_dma_mr = get_dma_mr,
 	.reg_user_mr = reg_user_mr,
 	.rereg_user_mr = rereg_user_mr,
 	INIT_RDMA_OBJ_SIZE(ib_mw, ndv_ib_mw, ib),

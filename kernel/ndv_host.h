@@ -7,7 +7,6 @@
 #include <linux/atomic.h>
 #include <linux/crc32.h>
 #include <linux/errno.h>
-#include <linux/highmem.h>
 #include <linux/kernel.h>
 #include <linux/mutex.h>
 #include <linux/random.h>
@@ -16,6 +15,10 @@
 #include <linux/string.h>
 #include <linux/types.h>
 #include <linux/wait.h>
+
+#ifndef CONFIG_INFINIBAND_VIRT_DMA
+#error "Like every software RDMA device, ndverbs needs a kernel without CONFIG_HIGHMEM"
+#endif
 
 #define ndv_likely(x) likely(x)
 #define ndv_unlikely(x) unlikely(x)
@@ -107,29 +110,30 @@ void ndv_free(void *memory);
 #define ndv_crc32(crc, bytes, length) (~crc32_le(~(u32)(crc), bytes, length))
 
 struct ndv_page {
-	struct page *page;
-	u32 run; /* bytes from the start of this page that one mapping reaches */
+	void *address;
+	u32 run; /* bytes that follow it without a break */
 };
 
-/* The pinned pages of a region. */
+/* The pages of a region. */
 struct ndv_memory {
 	const struct ndv_page *pages;
 	u32 start; /* the region's offset in the first page */
+	u32 shift; /* a consumer in the kernel chooses its own size of page */
 };
 
 static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
 {
 	offset += memory->start;
-	return kmap_local_page(memory->pages[offset >> PAGE_SHIFT].page) + offset_in_page(offset);
+	return memory->pages[offset >> memory->shift].address + (offset & (BIT(memory->shift) - 1));
 }
 
 static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
 {
 	offset += memory->start;
-	return memory->pages[offset >> PAGE_SHIFT].run - offset_in_page(offset);
+	return memory->pages[offset >> memory->shift].run - (offset & (BIT(memory->shift) - 1));
 }
 
-#define ndv_memory_unmap(address) kunmap_local(address)
+#define ndv_memory_unmap(address) ((void)(address))
 #define ndv_memory_is_flat(memory) false
 #define ndv_memory_is_revoked(memory, offset, length, writes) false
 

@@ -16,8 +16,8 @@ static void list_pages(struct ib_umem *umem, struct ndv_page *next)
 		unsigned long pfn = page_to_pfn(sg_page(sg));
 
 		for (u32 left = sg->length >> PAGE_SHIFT; left; left--, next++) {
-			next->page = pfn_to_page(pfn++);
-			next->run = IS_ENABLED(CONFIG_HIGHMEM) ? PAGE_SIZE : left << PAGE_SHIFT;
+			next->address = page_address(pfn_to_page(pfn++));
+			next->run = left << PAGE_SHIFT;
 		}
 		cond_resched();
 	}
@@ -59,13 +59,13 @@ static void *map_ring(const struct ndv_ib_pinned *ring)
 	struct page **pages;
 	void *address;
 
-	if (ring->pages[0].run >= ring->umem->length && !PageHighMem(ring->pages[0].page))
-		return page_address(ring->pages[0].page);
+	if (ring->pages[0].run >= ring->umem->length)
+		return ring->pages[0].address;
 	pages = kvmalloc_array(count, sizeof(struct page *), GFP_KERNEL);
 	if (!pages)
 		return NULL;
 	for (size_t i = 0; i < count; i++)
-		pages[i] = ring->pages[i].page;
+		pages[i] = virt_to_page(ring->pages[i].address);
 	address = vmap(pages, count, VM_MAP, PAGE_KERNEL);
 	kvfree(pages);
 	return address;

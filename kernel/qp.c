@@ -26,14 +26,13 @@ static struct ndv_qp_caps caps_from_ib(const struct ib_qp_cap *cap)
 	};
 }
 
-static void report_caps(const struct ndv_ib_qp *qp, const struct ndv_qp_caps *caps,
-			struct ib_qp_cap *cap)
+static void report_caps(const struct ndv_qp_caps *caps, struct ib_qp_cap *cap)
 {
 	cap->max_send_wr = caps->max_send_wr;
 	cap->max_recv_wr = caps->max_recv_wr;
 	cap->max_send_sge = caps->max_send_sge;
 	cap->max_recv_sge = caps->max_recv_sge;
-	cap->max_inline_data = qp->kverbs ? 0 : caps->max_inline_data;
+	cap->max_inline_data = caps->max_inline_data;
 }
 
 static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
@@ -48,6 +47,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	if (err)
 		return err;
 	ndv_ib_worker_stop(qp);
+	ndv_ib_events_stop(&qp->events);
 	ndv_kverbs_qp_free(qp);
 	return 0;
 }
@@ -84,13 +84,14 @@ static int create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *ibinit, struct 
 		return err;
 	mutex_init(&qp->query_lock);
 	ndv_ib_worker_init(qp);
+	ndv_ib_events_init(&qp->events, qp, udata);
 	err = ndv_qp_create(to_ndv_pd(ibqp->pd)->engine, &init, &request, &response, &qp->engine);
 	if (err) {
 		ndv_kverbs_qp_free(qp);
 		return err;
 	}
 	ibqp->qp_num = ndv_qp_number(qp->engine);
-	report_caps(qp, &init.caps, &ibinit->cap);
+	report_caps(&init.caps, &ibinit->cap);
 	err = udata ? ndv_ib_respond(udata, &response, sizeof(response)) : ndv_kverbs_qp_add(qp);
 	if (err)
 		destroy_qp(ibqp, udata);
@@ -170,7 +171,7 @@ static int query_qp(struct ib_qp *ibqp, struct ib_qp_attr *ibattr, int mask,
 	};
 	if (memchr_inv(attr.path.sgid, 0, NDV_GID_SIZE))
 		ndv_ib_path_to_attr(&ibattr->ah_attr, &attr.path);
-	report_caps(qp, &init.caps, &ibattr->cap);
+	report_caps(&init.caps, &ibattr->cap);
 	*ibinit = (struct ib_qp_init_attr){
 		.qp_context = ibqp->qp_context,
 		.send_cq = ibqp->send_cq,

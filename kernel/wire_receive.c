@@ -61,38 +61,68 @@ static bool is_for(struct ndv_ib_device *dev, const struct sk_buff *skb, const u
 	       dev->port.netdev == (rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev);
 }
 
-static void receive_packet(struct ndv_ib_sockets *sockets, const struct sk_buff *skb)
+/* A batch comes whole on some kernels. The others cut it up, and leave the payload in its page. */
+static void receive_packets(struct ndv_ib_device *dev, const struct sk_buff *skb, const u8 *packet,
+			    const struct ndv_path *path, struct ndv_envelope *envelope)
 {
-	struct ndv_envelope envelope = { .source_port = ntohs(udp_hdr(skb)->source) };
-	const u8 *packet = skb->data + sizeof(struct udphdr);
-	const u32 size = skb->len - sizeof(struct udphdr);
-	struct ndv_path path = {};
-	struct ndv_ib_device *dev;
+	u32 left = skb->len - sizeof(struct udphdr);
 	struct ndv_frame frame;
 	struct ndv_span span;
+
+	do {
+		const u32 size =
+			skb_is_gso(skb) ? min_t(u32, left, skb_shinfo(skb)->gso_size) : left;
+
+		if (ndv_roce_decode(dev->engine, path, envelope, packet, size, &frame, &span))
+			ndv_receive(dev->engine, &dev->wire.link, &frame);
+		envelope->ip_id++;
+		packet += size;
+		left -= size;
+	} while (left);
+}
+
+static void receive_datagram(struct ndv_ib_sockets *sockets, const struct sk_buff *skb,
+			     const u8 *payload)
+{
+	/* Receive offload merges only packets that have a checksum, and then forgets their ids. */
+	struct ndv_envelope envelope = { .source_port = ntohs(udp_hdr(skb)->source),
+					 .id_unknown = udp_hdr(skb)->check };
+	struct ndv_path path = {};
+	struct ndv_ib_device *dev;
 
 	if (skb->protocol == htons(ETH_P_IP))
 		read_ipv4_header(ip_hdr(skb), &path, &envelope);
 	else
 		read_ipv6_header(ipv6_hdr(skb), &path);
 	list_for_each_entry_rcu(dev, &sockets->devices, wire.node) {
-		if (!is_for(dev, skb, path.dgid))
-			continue;
-		if (ndv_roce_decode(dev->engine, &path, &envelope, packet, size, &frame, &span))
-			ndv_receive(dev->engine, &dev->wire.link, &frame);
-		return;
+		if (is_for(dev, skb, path.dgid)) {
+			receive_packets(dev, skb, payload, &path, &envelope);
+			return;
+		}
 	}
+}
+
+/* In one piece, or NULL. A page that somebody else may still change is not read in place. */
+static const u8 *payload_of(struct sk_buff *skb)
+{
+	const skb_frag_t *frag = &skb_shinfo(skb)->frags[0];
+
+	if (skb_headlen(skb) == sizeof(struct udphdr) && skb_shinfo(skb)->nr_frags == 1 &&
+	    skb_frag_size(frag) == skb->data_len && !skb_has_shared_frag(skb) && !skb_zcopy(skb))
+		return skb_frag_address_safe(frag);
+	return skb_linearize(skb) ? NULL : skb->data + sizeof(struct udphdr);
 }
 
 static int encap_receive(struct sock *sk, struct sk_buff *skb)
 {
 	struct ndv_ib_sockets *sockets = rcu_dereference_sk_user_data(sk);
+	const u8 *payload = sockets ? payload_of(skb) : NULL;
 
-	if (!sockets || skb_linearize(skb)) {
+	if (!payload) {
 		kfree_skb(skb);
 		return 0;
 	}
-	receive_packet(sockets, skb);
+	receive_datagram(sockets, skb, payload);
 	consume_skb(skb);
 	return 0;
 }
@@ -112,10 +142,13 @@ static int open_socket(struct net *net, u8 family, struct ndv_ib_sockets *socket
 		.encap_rcv = encap_receive,
 	};
 	int err = udp_sock_create(net, &port, socket);
+	int on = 1;
 
-	if (!err && *socket)
-		ndv_udp_tunnel_setup(net, *socket, &tunnel);
-	return err;
+	if (err || !*socket)
+		return err;
+	ndv_udp_tunnel_setup(net, *socket, &tunnel);
+	return (*socket)->ops->setsockopt(*socket, SOL_UDP, UDP_GRO, KERNEL_SOCKPTR(&on),
+					  sizeof(on));
 }
 
 static void close_sockets(struct ndv_ib_sockets *sockets)

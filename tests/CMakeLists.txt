@@ -12,6 +12,6 @@ if(NOT NDV_SANITIZE STREQUAL "thread")
   ndv_leave_uninstrumented()
 endif()
 foreach(part engine fabric embedded kernel cm verbs reliability
-             pyverbs programs nd acm wire install tools apps strict cluster)
+             pyverbs programs nd acm wire install tools apps strict cluster storage)
   add_subdirectory(${part})
 endforeach()

@@ -228,6 +228,7 @@ ndv_host_ops DataPath::make_ops(const DataPathServices& services) {
       .route = [](void* host, const ndv_path* path, u32 qpn) { return of(host).route(*path, qpn); },
       .await_links = [](void* host) { of(host).link_.peers().await_orders(); },
       .is_registered = nullptr,
+      .load_pages = nullptr,
       .event = services.event,
       .completion_event = services.completion_event,
       .debug =

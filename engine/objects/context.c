@@ -80,7 +80,7 @@ void *ndv_object_alloc(struct ndv_context *context, enum ndv_resource resource, 
 		[NDV_RESOURCE_PD] = NDV_MAX_PD, [NDV_RESOURCE_MR] = NDV_MAX_MR,
 		[NDV_RESOURCE_MW] = NDV_MAX_MW, [NDV_RESOURCE_AH] = NDV_MAX_AH,
 		[NDV_RESOURCE_CQ] = NDV_MAX_CQ, [NDV_RESOURCE_SRQ] = NDV_MAX_SRQ,
-		[NDV_RESOURCE_QP] = NDV_MAX_QP,
+		[NDV_RESOURCE_QP] = NDV_MAX_QP, [NDV_RESOURCE_FAST_MR] = NDV_MAX_FAST_MR,
 	};
 	ndv_atomic_t *in_use = &context->device->in_use[context->privileged][resource];
 	void *object = NULL;

@@ -2,7 +2,8 @@
 /*
  * What all of a device's objects share.
  *
- * Lock order: a mutex, then one QP's lock, then the lock of one window, SRQ or CQ, then a leaf.
+ * Lock order: a mutex, then one QP's lock, then the lock of one window, fast region, SRQ or CQ,
+ * then a leaf.
  */
 #ifndef NDV_ENGINE_DEVICE_H
 #define NDV_ENGINE_DEVICE_H
@@ -14,6 +15,7 @@
 enum ndv_resource {
 	NDV_RESOURCE_PD,
 	NDV_RESOURCE_MR,
+	NDV_RESOURCE_FAST_MR,
 	NDV_RESOURCE_MW,
 	NDV_RESOURCE_AH,
 	NDV_RESOURCE_CQ,

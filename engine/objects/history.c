@@ -63,6 +63,19 @@ static enum ndv_key_problem examine_window(const struct ndv_qp *qp, struct ndv_m
 	return problem;
 }
 
+static enum ndv_key_problem examine_fast_region(struct ndv_fast_mr *mr, const struct ndv_pd *pd,
+						u64 address, struct ndv_key_fault *fault)
+{
+	enum ndv_key_problem problem;
+
+	ndv_lock(&mr->lock);
+	problem = find_problem(&mr->key, pd, address, fault);
+	if (!mr->valid && problem != NDV_KEY_UNKNOWN)
+		problem = NDV_KEY_INVALIDATED;
+	ndv_unlock(&mr->lock);
+	return problem;
+}
+
 void ndv_qp_explain_key(struct ndv_qp *qp, const struct ndv_pd *pd, u32 key, u32 access,
 			u64 address, u32 length)
 {
@@ -76,7 +89,10 @@ void ndv_qp_explain_key(struct ndv_qp *qp, const struct ndv_pd *pd, u32 key, u32
 	found = ndv_table_get(keys, ndv_key_slot(key));
 	if (!found)
 		return;
-	if (found->is_window)
+	if (found->kind == NDV_KEY_FAST_REGION)
+		fault->problem =
+			examine_fast_region((struct ndv_fast_mr *)found, pd, address, fault);
+	else if (found->kind == NDV_KEY_WINDOW)
 		fault->problem = examine_window(qp, (struct ndv_mw *)found, address, fault);
 	else
 		fault->problem = examine_region((struct ndv_mr *)found, pd, address, fault);
@@ -89,7 +105,8 @@ void ndv_qp_explain_list(struct ndv_qp *qp, const struct ndv_pd *pd, struct ndv_
 	for (u32 i = 0; i < list.count && !qp->history.key_fault.problem; i++) {
 		const struct ndv_wqe_data_seg *seg = &list.segs[i];
 
-		if (seg->byte_count)
+		if (seg->byte_count &&
+		    !(pd->context->privileged && ndv_from_be32(seg->lkey) == NDV_DMA_KEY))
 			ndv_qp_explain_key(qp, pd, ndv_from_be32(seg->lkey), access,
 					   ndv_from_be64(seg->addr),
 					   ndv_from_be32(seg->byte_count));
@@ -132,6 +149,7 @@ static void describe_key_fault(const struct ndv_key_fault *fault, bool show_key,
 	static const char *const problems[] = {
 		[NDV_KEY_UNKNOWN] = "names no region or window with its key",
 		[NDV_KEY_UNBOUND] = "finds no binding for this QP in",
+		[NDV_KEY_INVALIDATED] = "comes after the invalidation of",
 		[NDV_KEY_OTHER_PD] = "is in another protection domain than",
 		[NDV_KEY_LACKS_RIGHT] = "is not allowed by the access flags of",
 		[NDV_KEY_REVOKED] = "touches unmapped, replaced or protected pages of",

@@ -9,6 +9,7 @@ enum ndv_key_problem {
 	NDV_KEY_NO_PROBLEM,
 	NDV_KEY_UNKNOWN,
 	NDV_KEY_UNBOUND, /* a window, or one that is bound through another QP */
+	NDV_KEY_INVALIDATED,
 	NDV_KEY_OTHER_PD,
 	NDV_KEY_LACKS_RIGHT,
 	NDV_KEY_BEFORE_START,

@@ -33,7 +33,7 @@ ndv_apart bool ndv_key_cache_fill(struct ndv_qp *qp, enum ndv_key_use use, u32 k
 
 	if (!found)
 		return false;
-	usable = !found->is_window && found->value == key && found->pd == pd &&
+	usable = found->kind == NDV_KEY_REGION && found->value == key && found->pd == pd &&
 		 ndv_memory_is_flat(&mr->memory);
 	if (usable) {
 		if (!ndv_load(&mr->cached))

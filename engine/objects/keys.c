@@ -59,7 +59,10 @@ bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
 	key = ndv_table_get(keys, ndv_key_slot(remote->key));
 	if (!key)
 		return false;
-	if (key->is_window) {
+	if (ndv_unlikely(key->kind == NDV_KEY_FAST_REGION)) {
+		allowed = ndv_fast_mr_access((struct ndv_fast_mr *)key, qp->pd, remote, access,
+					     argument);
+	} else if (key->kind == NDV_KEY_WINDOW) {
 		struct ndv_mw *mw = (struct ndv_mw *)key;
 
 		ndv_lock(&mw->lock);
@@ -73,4 +76,19 @@ bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
 	}
 	ndv_table_put(keys, ndv_key_slot(remote->key));
 	return allowed;
+}
+
+const char *ndv_key_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer)
+{
+	const char *refusal = "the key to invalidate names no window or fast region of this PD";
+	struct ndv_key *key = ndv_table_get(&qp->device->keys, ndv_key_slot(value));
+
+	if (!key)
+		return refusal;
+	if (key->kind == NDV_KEY_WINDOW && key->pd == qp->pd)
+		refusal = ndv_mw_invalidate(qp, (struct ndv_mw *)key, value, by_peer);
+	else if (key->kind == NDV_KEY_FAST_REGION && key->pd == qp->pd)
+		refusal = ndv_fast_mr_invalidate((struct ndv_fast_mr *)key, value);
+	ndv_table_put(&qp->device->keys, ndv_key_slot(value));
+	return refusal;
 }

@@ -16,14 +16,20 @@
 #define NDV_ACCESS_WRITES \
 	(NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC)
 
-/* What a key allows. First in both kinds of object, and what the table holds. */
+enum ndv_key_kind {
+	NDV_KEY_REGION,
+	NDV_KEY_WINDOW,
+	NDV_KEY_FAST_REGION,
+};
+
+/* What a key allows. First in each kind of object, and what the table holds. */
 struct ndv_key {
 	struct ndv_pd *pd;
 	u32 value;
 	u32 access;
 	u64 iova;
 	u64 length;
-	bool is_window;
+	u8 kind; /* enum ndv_key_kind */
 };
 
 /* Constant while it is in the table. */
@@ -46,6 +52,20 @@ struct ndv_mw {
 	struct ndv_mr *mr; /* NULL while unbound */
 	u64 offset;	   /* in the region */
 	u64 qp_serial;	   /* type 2: the QP that it is bound through */
+};
+
+/*
+ * The lock is held during each access by a peer, so none lands after an invalidation. A local
+ * access holds it only for the check: its own request keeps the memory, as it does with the DMA
+ * key.
+ */
+struct ndv_fast_mr {
+	struct ndv_key key;
+	u32 slot;
+	bool valid;
+	ndv_lock_t lock;
+	struct ndv_memory memory;
+	void *owner;
 };
 
 /* Needs the window's lock. */
@@ -80,7 +100,8 @@ static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 
 
 	if (!key)
 		return NULL;
-	if (!key->is_window && ndv_key_allows(key, pd, value, access, address, length) &&
+	if (key->kind == NDV_KEY_REGION &&
+	    ndv_key_allows(key, pd, value, access, address, length) &&
 	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length,
 				   access & NDV_ACCESS_WRITES))
 		return (struct ndv_mr *)key;
@@ -104,6 +125,27 @@ bool ndv_access_remote(const struct ndv_qp *qp, const struct ndv_remote *remote,
 
 /* These return why they refuse, or NULL. The QP's lock is held. */
 const char *ndv_mw_bind(const struct ndv_qp *qp, const struct ndv_wqe_bind_seg *seg);
-const char *ndv_mw_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer);
+const char *ndv_fast_mr_register(const struct ndv_qp *qp, const struct ndv_wqe_fast_reg_seg *seg);
+const char *ndv_key_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer);
+
+/* The parts of those for one kind of key, which is held. */
+const char *ndv_mw_invalidate(const struct ndv_qp *qp, struct ndv_mw *mw, u32 value, bool by_peer);
+const char *ndv_fast_mr_invalidate(struct ndv_fast_mr *mr, u32 value);
+bool ndv_fast_mr_access(struct ndv_fast_mr *mr, const struct ndv_pd *pd,
+			const struct ndv_remote *remote, ndv_access_fn access, void *argument);
+
+/* For a local access. On success @span holds the region. */
+bool ndv_fast_mr_resolve(const struct ndv_pd *pd, const struct ndv_remote *range,
+			 struct ndv_span *span);
+
+/* The rights in the flags of a bind or a fast registration. */
+static inline u32 ndv_granted_rights(__be32 word)
+{
+	const u32 flags = ndv_from_be32(word);
+
+	return (flags & NDV_WQE_BIND_REMOTE_READ ? NDV_ACCESS_REMOTE_READ : 0) |
+	       (flags & NDV_WQE_BIND_REMOTE_WRITE ? NDV_ACCESS_REMOTE_WRITE : 0) |
+	       (flags & NDV_WQE_BIND_ATOMIC ? NDV_ACCESS_REMOTE_ATOMIC : 0);
+}
 
 #endif

@@ -20,7 +20,7 @@ int ndv_mw_create(struct ndv_pd *pd, u32 type, struct ndv_mw **mw)
 		return err;
 	}
 	window->key.pd = pd;
-	window->key.is_window = true;
+	window->key.kind = NDV_KEY_WINDOW;
 	window->type = type;
 	window->slot = ndv_key_slot(window->key.value);
 	ndv_lock_init(&window->lock);
@@ -60,19 +60,10 @@ static struct ndv_mw *get_window(const struct ndv_qp *qp, u32 value)
 
 	if (!key)
 		return NULL;
-	if (key->is_window && key->pd == qp->pd)
+	if (key->kind == NDV_KEY_WINDOW && key->pd == qp->pd)
 		return (struct ndv_mw *)key;
 	ndv_table_put(&qp->device->keys, ndv_key_slot(value));
 	return NULL;
-}
-
-static u32 bind_access(const struct ndv_wqe_bind_seg *seg)
-{
-	u32 flags = ndv_from_be32(seg->flags1);
-
-	return (flags & NDV_WQE_BIND_REMOTE_READ ? NDV_ACCESS_REMOTE_READ : 0) |
-	       (flags & NDV_WQE_BIND_REMOTE_WRITE ? NDV_ACCESS_REMOTE_WRITE : 0) |
-	       (flags & NDV_WQE_BIND_ATOMIC ? NDV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 static bool count_window(struct ndv_mr *mr)
@@ -100,7 +91,7 @@ static struct ndv_mr *claim_region(const struct ndv_qp *qp, const struct ndv_wqe
 	u32 needs = NDV_ACCESS_BIND;
 	struct ndv_mr *mr;
 
-	if (bind_access(seg) & (NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC))
+	if (ndv_granted_rights(seg->flags1) & (NDV_ACCESS_REMOTE_WRITE | NDV_ACCESS_REMOTE_ATOMIC))
 		needs |= NDV_ACCESS_LOCAL_WRITE;
 	mr = ndv_mr_get(qp->pd, lkey, needs, ndv_from_be64(seg->addr), ndv_from_be64(seg->length));
 	if (!mr)
@@ -147,7 +138,7 @@ static const char *bind(const struct ndv_qp *qp, struct ndv_mw *mw,
 	mw->mr = mr;
 	mw->qp_serial = qp->serial;
 	ndv_store(&mw->key.value, ndv_from_be32(seg->new_rkey));
-	mw->key.access = bind_access(seg);
+	mw->key.access = ndv_granted_rights(seg->flags1);
 	mw->key.iova = ndv_from_be32(seg->flags2) & NDV_WQE_BIND_ZERO_BASED ? 0 : address;
 	mw->key.length = ndv_from_be64(seg->length);
 	return NULL;
@@ -168,13 +159,10 @@ const char *ndv_mw_bind(const struct ndv_qp *qp, const struct ndv_wqe_bind_seg *
 }
 
 /* A window that is free already stays so. A peer reaches only what is bound through its QP. */
-const char *ndv_mw_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer)
+const char *ndv_mw_invalidate(const struct ndv_qp *qp, struct ndv_mw *mw, u32 value, bool by_peer)
 {
-	struct ndv_mw *mw = get_window(qp, value);
 	const char *refusal = NULL;
 
-	if (!mw)
-		return "the key to invalidate names no window of this PD";
 	ndv_lock(&mw->lock);
 	if (mw->type != 2 || mw->key.value != value)
 		refusal = "the key to invalidate is not that of a type 2 window";
@@ -183,6 +171,5 @@ const char *ndv_mw_invalidate(const struct ndv_qp *qp, u32 value, bool by_peer)
 	else
 		unbind(mw);
 	ndv_unlock(&mw->lock);
-	ndv_table_put(&qp->device->keys, mw->slot);
 	return refusal;
 }

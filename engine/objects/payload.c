@@ -22,8 +22,9 @@ static bool resolve_span(const struct ndv_pd *pd, u32 lkey, u64 address, u32 len
 		return pd->context->privileged;
 	}
 	mr = ndv_mr_get(pd, lkey, access, address, length);
-	if (!mr)
-		return false;
+	if (ndv_unlikely(!mr))
+		return ndv_fast_mr_resolve(
+			pd, &(struct ndv_remote){ lkey, access, address, length }, span);
 	*span = (struct ndv_span){ &mr->memory, address - mr->key.iova, length,
 				   ndv_key_slot(lkey) };
 	return true;

@@ -133,6 +133,28 @@ void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight,
 	report_success(qp, flight);
 }
 
+static bool oldest_is_registration(struct ndv_qp *qp)
+{
+	const struct ndv_requester *req = &qp->requester;
+
+	return req->completed != req->started &&
+	       ndv_flight_of(qp, req->completed)->opcode == NDV_WQE_FAST_REG;
+}
+
+static ndv_apart void complete_registrations(struct ndv_qp *qp)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	do {
+		/* A retry has come this far. */
+		if (req->next == req->completed) {
+			req->next++;
+			req->loaded = false;
+		}
+		complete_oldest(qp, ndv_flight_of(qp, req->completed), NDV_FLOW_LOCAL);
+	} while (oldest_is_registration(qp));
+}
+
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 {
 	struct ndv_requester *req = &qp->requester;
@@ -148,6 +170,8 @@ void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 		req->fetches -= ndv_op_fetches(flight->frame_op);
 		qp->tally->flows[kind].further_packets += psn - flight->psn - 1;
 		complete_oldest(qp, flight, kind);
+		if (ndv_unlikely(oldest_is_registration(qp)))
+			complete_registrations(qp);
 	}
 	/* A response to an earlier try can overtake a retry. */
 	if (ndv_unlikely((s32)(psn - req->psn) > 0))

@@ -99,7 +99,7 @@ static enum ndv_outcome execute_send(struct ndv_execution *execution)
 	if (outcome != NDV_DONE)
 		return outcome;
 	if (invalidates) {
-		execution->reason = ndv_mw_invalidate(execution->qp, header->imm, true);
+		execution->reason = ndv_key_invalidate(execution->qp, header->imm, true);
 		if (execution->reason)
 			return NDV_CANNOT_INVALIDATE;
 	}

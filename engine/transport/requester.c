@@ -186,8 +186,10 @@ static ndv_cold u32 run_local(struct ndv_qp *qp)
 
 	if (wqe->opcode == NDV_WQE_BIND)
 		fault.reason = ndv_mw_bind(qp, &wqe->bind);
+	else if (wqe->opcode == NDV_WQE_FAST_REG)
+		fault.reason = ndv_fast_mr_register(qp, &wqe->fast_reg);
 	else
-		fault.reason = ndv_mw_invalidate(qp, ndv_from_be32(wqe->inval.key), false);
+		fault.reason = ndv_key_invalidate(qp, ndv_from_be32(wqe->inval.key), false);
 	if (fault.reason)
 		return fail_in_turn(qp, &fault);
 	ndv_completer_finish_local(qp);
@@ -228,6 +230,40 @@ static void advance(struct ndv_qp *qp, u32 length, bool last)
 	}
 }
 
+/* It has been carried out, and sends nothing. */
+static u32 pass_registration(struct ndv_qp *qp)
+{
+	qp->requester.next++;
+	qp->requester.loaded = false;
+	return ndv_frame_cost(0);
+}
+
+/*
+ * Storage registers a region ahead of each command, so a wait for the earlier requests would leave
+ * one command in each round trip. A refusal has changed nothing, and is found again in its turn.
+ */
+static ndv_apart u32 register_early(struct ndv_qp *qp, const struct ndv_link *link)
+{
+	struct ndv_requester *req = &qp->requester;
+
+	if (req->wqe.opcode != NDV_WQE_FAST_REG || !link || !link->lossy || !may_start(qp) ||
+	    ndv_fast_mr_register(qp, &req->wqe.fast_reg))
+		return STALLED;
+	*ndv_flight_of(qp, req->started++) = (struct ndv_flight){
+		.psn = req->end_psn,
+		.end_psn = req->end_psn,
+		.opcode = NDV_WQE_FAST_REG,
+		.signalled = req->wqe.signalled,
+	};
+	return pass_registration(qp);
+}
+
+static bool is_worth_a_break(const struct ndv_frame_header *header)
+{
+	return !(header->flags & NDV_FRAME_LAST) || header->length >= LONG_COPY ||
+	       ndv_frame_is_multicast(header);
+}
+
 static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_must_hold(qp->lock)
 {
 	struct ndv_frame response = { .path = NULL };
@@ -237,8 +273,7 @@ static void deliver_unlocked(struct ndv_qp *qp, struct ndv_frame *frame) ndv_mus
 	ndv_unlock(qp->lock);
 	responded = ndv_loopback_deliver(qp->device, frame, &response.header);
 	ndv_payload_release(qp->device, &frame->payload);
-	if (!(frame->header.flags & NDV_FRAME_LAST) || frame->header.length >= LONG_COPY ||
-	    ndv_frame_is_multicast(&frame->header))
+	if (is_worth_a_break(&frame->header) && !qp->pd->context->privileged)
 		ndv_allow_preemption();
 	ndv_lock(qp->lock);
 	become_idle(qp);
@@ -468,10 +503,12 @@ static u32 step(struct ndv_qp *qp)
 		if (ndv_unlikely(tap) && !passes_tap(qp, tap))
 			return STALLED;
 		if (req->wqe.is_local)
-			return in_flight(req) ? STALLED : run_local(qp);
+			return in_flight(req) ? register_early(qp, link) : run_local(qp);
 		if (!may_start(qp))
 			return STALLED;
 		start_flight(qp);
+	} else if (ndv_unlikely(req->wqe.is_local)) {
+		return pass_registration(qp);
 	}
 	return qp->transport == NDV_QPT_UD ? send_datagram(qp) : send_connected(qp, link);
 }

@@ -12,6 +12,8 @@
  *
  *	unacked <= psn <= sent_psn <= end_psn
  *
+ * A fast registration may be in flight with no PSN, but never as the oldest entry.
+ *
  * An entry in flight is not kept, but loaded and checked again when it is needed again.
  *
  * The lock is dropped to deliver by loopback. Meanwhile @busy makes the send queue that thread's

@@ -13,6 +13,7 @@ static const char *name_of_opcode(u8 opcode)
 		[NDV_WQE_COMPARE_SWAP] = "IBV_WR_ATOMIC_CMP_AND_SWP",
 		[NDV_WQE_FETCH_ADD] = "IBV_WR_ATOMIC_FETCH_AND_ADD",
 		[NDV_WQE_BIND] = "IBV_WR_BIND_MW",
+		[NDV_WQE_FAST_REG] = "IB_WR_REG_MR",
 		[NDV_WQE_LOCAL_INVAL] = "IBV_WR_LOCAL_INV",
 	};
 
@@ -32,6 +33,9 @@ ndv_cold void ndv_name_oldest_request(const struct ndv_qp *qp, char *text)
 		snprintf(text, NDV_PHRASE_SIZE, "%s of rkey %#x to %llu B at %#llx", name,
 			 ndv_from_be32(wqe.bind.new_rkey), (u64)ndv_from_be64(wqe.bind.length),
 			 (u64)ndv_from_be64(wqe.bind.addr));
+	else if (wqe.opcode == NDV_WQE_FAST_REG)
+		snprintf(text, NDV_PHRASE_SIZE, "%s of key %#x", name,
+			 ndv_from_be32(wqe.fast_reg.key));
 	else if (wqe.opcode == NDV_WQE_LOCAL_INVAL)
 		snprintf(text, NDV_PHRASE_SIZE, "%s of rkey %#x", name,
 			 ndv_from_be32(wqe.inval.key));

@@ -20,6 +20,7 @@ const struct ndv_opcode_rule ndv_opcode_rules[NDV_WQE_OPCODE_MASK + 1] = {
 	[NDV_WQE_COMPARE_SWAP] = { RC, ATOMIC, NDV_FRAME_COMPARE_SWAP, 0, false },
 	[NDV_WQE_FETCH_ADD] = { RC, ATOMIC, NDV_FRAME_FETCH_ADD, 0, false },
 	[NDV_WQE_BIND] = { CONNECTED, UNITS(ndv_wqe_bind_seg), 0, 0, true },
+	[NDV_WQE_FAST_REG] = { CONNECTED, UNITS(ndv_wqe_fast_reg_seg), 0, 0, true },
 	[NDV_WQE_LOCAL_INVAL] = { CONNECTED, UNITS(ndv_wqe_inval_seg), 0, 0, true },
 };
 

@@ -12,7 +12,7 @@ struct ndv_wqe {
 	u8 opcode;     /* enum ndv_wqe_opcode */
 	u8 frame_op;   /* enum ndv_frame_op; of no meaning for a local operation */
 	u8 last_flags; /* for its last frame */
-	bool is_local; /* a bind or a local invalidate */
+	bool is_local; /* a bind, a fast registration or a local invalidate */
 	bool signalled;
 	bool fenced;
 	u32 length;
@@ -28,6 +28,7 @@ struct ndv_wqe {
 				};
 				struct ndv_wqe_datagram_seg datagram;
 				struct ndv_wqe_bind_seg bind;
+				struct ndv_wqe_fast_reg_seg fast_reg;
 				struct ndv_wqe_inval_seg inval;
 			};
 		};

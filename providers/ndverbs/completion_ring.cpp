@@ -41,7 +41,7 @@ uint32_t CompletionRing::gather(uint32_t qpn) {
   // Those that have been found lie just behind `count`, and change places with each other entry.
   uint32_t found = 0;
   for (uint32_t count = end; count-- != consumer_;) {
-    if (qpn_of(entry(count)) == qpn) {
+    if (ndv_cqe_qpn(&entry(count)) == qpn) {
       ++found;
     } else if (found) {
       std::swap_ranges(slot(count), slot(count) + entry_size(), slot(count + found));

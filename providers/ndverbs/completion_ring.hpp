@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "abi/decode.h"
 #include "abi/doorbell.h"
 #include "abi/geometry.h"
 #include "providers/ndverbs/ordering.hpp"
@@ -85,9 +86,5 @@ class CompletionRing {
   uint8_t owner_ = 0;
   ndv_cqe* oldest_ = nullptr;
 };
-
-inline uint32_t qpn_of(const ndv_cqe& entry) {
-  return be32toh(entry.my_qpn) & NDV_QPN_MASK;
-}
 
 }  // namespace ndv::provider

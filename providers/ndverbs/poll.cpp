@@ -18,9 +18,9 @@ namespace {
 
 // Needs the CQ's lock. `entry` is the oldest, and its QP is in the table until it has been swept.
 void consume(Cq& cq, const ndv_cqe& entry, ibv_wc& wc) {
-  const bool is_send = entry.owner_sr_opcode & NDV_CQE_IS_SEND;
-  const uint16_t index = be16toh(entry.wqe_index);
-  Qp& qp = cq.owner->qps.at(qpn_of(entry));
+  const bool is_send = ndv_cqe_is_send(&entry);
+  const uint16_t index = ndv_cqe_index(&entry);
+  Qp& qp = cq.owner->qps.at(ndv_cqe_qpn(&entry));
   decode_completion(entry, wc);
   // The CQ's slot is freed before the request's. Otherwise another thread could post at once, and
   // overrun a CQ that is exactly as large as its queues.

@@ -69,9 +69,9 @@ int add_payload(const Qp& qp, SendEntry& entry, const ibv_send_wr& request) {
   if (qp.send.is_full()) {
     return qp.refuse_full(kPostSend, qp.send);
   }
-  write_control_segment(*reinterpret_cast<ndv_wqe_ctrl_seg*>(qp.send.next_entry()),
-                        kSendOperations[opcode].opcode, qp.send.on_odd_pass(), request.send_flags,
-                        1);
+  ndv_encode_control(reinterpret_cast<ndv_wqe_ctrl_seg*>(qp.send.next_entry()),
+                     ndv_send_operation_of(opcode).opcode, qp.send.on_odd_pass(),
+                     request.send_flags, 1);
   qp.send.push(request.wr_id);
   return 0;
 }
@@ -82,7 +82,7 @@ int write_send(Qp& qp, const ibv_send_wr& request) {
     return error;
   }
   const uint32_t opcode = raw_value(request.opcode);
-  if (opcode < kSendOperations.size() && !(qp.operations >> opcode & 1) &&
+  if (opcode < NDV_WR_OPCODES && !(qp.operations >> opcode & 1) &&
       kOneSidedOperations >> opcode & 1) [[unlikely]] {
     return write_unfit_send(qp, request, opcode);
   }
@@ -140,14 +140,15 @@ int post_plain_send(Qp& qp, const ibv_send_wr& request, uint32_t length) {
   auto* control = reinterpret_cast<ndv_wqe_ctrl_seg*>(qp.send.next_entry());
   const bool odd_pass = qp.send.on_odd_pass();
   qp.send.push(request.wr_id);
-  write_control_segment(*control, kSendOperations[kOpcode].opcode, odd_pass,
-                        request.send_flags & ~IBV_SEND_FENCE, kUnits);
+  ndv_encode_control(control, ndv_send_operation_of(kOpcode).opcode, odd_pass,
+                     request.send_flags & ~IBV_SEND_FENCE, kUnits);
   if constexpr (kOpcode != IBV_WR_SEND) {
-    *reinterpret_cast<ndv_wqe_raddr_seg*>(control + 1) =
-        remote_address_segment(request.wr.rdma.remote_addr, request.wr.rdma.rkey);
+    ndv_encode_remote(reinterpret_cast<ndv_wqe_raddr_seg*>(control + 1),
+                      request.wr.rdma.remote_addr, request.wr.rdma.rkey);
   }
-  *reinterpret_cast<ndv_wqe_data_seg*>(control + kUnits - 1) =
-      data_segment(*request.sg_list, length);
+  const ibv_sge& element = *request.sg_list;
+  ndv_encode_element(reinterpret_cast<ndv_wqe_data_seg*>(control + kUnits - 1), element.addr,
+                     length, element.lkey);
   qp.publish_sends();
   qp.ring_doorbell();
   return 0;
@@ -237,9 +238,10 @@ template <auto kLock, auto kPost, class Request>
   }
   auto* list = reinterpret_cast<ndv_wqe_data_seg*>(pair.receive.next_entry());
   pair.receive.push(request->wr_id);
-  list[0] = data_segment(*request->sg_list, request->sg_list->length);
+  const ibv_sge& element = *request->sg_list;
+  ndv_encode_element(list, element.addr, element.length, element.lkey);
   if (pair.receive.entry_size() > sizeof(ndv_wqe_data_seg)) {
-    list[1] = end_of_list();
+    ndv_encode_end_of_list(list + 1);
   }
   return finish_receives(pair, 0);
 }

@@ -44,7 +44,7 @@ struct Qp : verbs_qp {
 
   // Needs the send lock. Starts the entry at the head, or returns an errno.
   int begin_send(const char* verb, uint32_t opcode, unsigned flags, SendEntry& entry) const {
-    if (opcode >= kSendOperations.size() || !(operations >> opcode & 1)) [[unlikely]] {
+    if (opcode >= NDV_WR_OPCODES || !(operations >> opcode & 1)) [[unlikely]] {
       return refuse(verb, EINVAL, "QP %#x cannot take opcode %u", verbs().qp_num, opcode);
     }
     if (flags & IBV_SEND_IP_CSUM) [[unlikely]] {
@@ -53,7 +53,7 @@ struct Qp : verbs_qp {
     if (send.is_full()) [[unlikely]] {
       return refuse_full(verb, send);
     }
-    entry = SendEntry(send.next_entry(), send.entry_size(), kSendOperations[opcode],
+    entry = SendEntry(send.next_entry(), send.entry_size(), ndv_send_operation_of(opcode),
                       send.on_odd_pass(), flags);
     if (is_datagram()) {
       entry.reserve_destination();

@@ -7,18 +7,10 @@
 
 #include <span>
 
-#include "abi/queue.h"
+#include "abi/encode.h"
 #include "providers/ndverbs/debug.hpp"
 
 namespace ndv::provider {
-
-inline ndv_wqe_data_seg data_segment(const ibv_sge& element, uint32_t length) {
-  return {htobe32(length), htobe32(element.lkey), htobe64(element.addr)};
-}
-
-inline ndv_wqe_data_seg end_of_list() {
-  return {0, htobe32(NDV_END_OF_LIST_KEY), 0};
-}
 
 // A negative number of elements becomes one that no queue allows.
 template <class Request>
@@ -37,11 +29,11 @@ inline void write_scatter_list(std::span<ndv_wqe_data_seg> list, const ibv_recv_
   size_t used = 0;
   for (const ibv_sge& element : std::span(request.sg_list, request.num_sge)) {
     if (element.length) {
-      list[used++] = data_segment(element, element.length);
+      ndv_encode_element(&list[used++], element.addr, element.length, element.lkey);
     }
   }
   if (used < list.size()) {
-    list[used] = end_of_list();
+    ndv_encode_end_of_list(&list[used]);
   }
 }
 

@@ -2,8 +2,6 @@
 // Writes the segments of a send entry, for ibv_post_send() and for the ibv_wr_*() calls.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstring>
 
@@ -40,49 +38,6 @@ constexpr uint32_t operations_of(ibv_qp_type type) {
   }
 }
 
-enum class Payload : uint8_t { kNone, kElements, kElementsOrInline };
-
-struct SendOperation {
-  uint8_t opcode;  // ndv_wqe_opcode
-  Payload payload;
-};
-
-// Indexed by ibv_wr_opcode.
-inline constexpr auto kSendOperations = std::to_array<SendOperation>({
-    {NDV_WQE_WRITE, Payload::kElementsOrInline},
-    {NDV_WQE_WRITE_IMM, Payload::kElementsOrInline},
-    {NDV_WQE_SEND, Payload::kElementsOrInline},
-    {NDV_WQE_SEND_IMM, Payload::kElementsOrInline},
-    {NDV_WQE_READ, Payload::kElements},
-    {NDV_WQE_COMPARE_SWAP, Payload::kElements},
-    {NDV_WQE_FETCH_ADD, Payload::kElements},
-    {NDV_WQE_LOCAL_INVAL, Payload::kNone},
-    {NDV_WQE_BIND, Payload::kNone},
-    {NDV_WQE_SEND_INVAL, Payload::kElementsOrInline},
-});
-
-// `flags` are ibv_send_flags.
-inline void write_control_segment(ndv_wqe_ctrl_seg& control, uint8_t opcode, bool odd_pass,
-                                  unsigned flags, uint8_t units) {
-  static constexpr auto kFlags = [] {
-    std::array<uint8_t, 8> table{};
-    for (unsigned i = 0; i < table.size(); ++i) {
-      table[i] = (i & IBV_SEND_SIGNALED ? NDV_WQE_SIGNALLED : 0) |
-                 (i & IBV_SEND_SOLICITED ? NDV_WQE_SOLICITED : 0);
-    }
-    return table;
-  }();
-  control.owner_opcode = odd_pass ? htobe32(opcode | NDV_WQE_OWNER) : htobe32(opcode);
-  control.reserved[0] = control.reserved[1] = control.reserved[2] = 0;
-  control.fence_size = (flags & IBV_SEND_FENCE ? NDV_WQE_FENCE : 0) | units;
-  control.flags = htobe32(kFlags[flags % kFlags.size()]);
-  control.imm = 0;
-}
-
-inline ndv_wqe_raddr_seg remote_address_segment(uint64_t address, uint32_t key) {
-  return {htobe64(address), htobe32(key), 0};
-}
-
 // Every entry has room for the fixed segments of its operation. Those that can fail return 0 or an
 // errno, and write nothing outside the entry. `verb` is their caller's name for NDV_DEBUG.
 class SendEntry {
@@ -90,51 +45,39 @@ class SendEntry {
   SendEntry() = default;
 
   // Writes the control segment. `flags` are ibv_send_flags.
-  SendEntry(std::byte* memory, uint32_t size, SendOperation operation, bool odd_pass,
+  SendEntry(std::byte* memory, uint32_t size, ndv_send_operation operation, bool odd_pass,
             unsigned flags)
-      : start_(memory), size_(size), payload_(operation.payload) {
-    write_control_segment(control(), operation.opcode, odd_pass, flags, 0);
-    extend(sizeof(ndv_wqe_ctrl_seg));
-  }
+      : writer_(ndv_send_begin(memory, size, operation.opcode, odd_pass, flags)),
+        payload_(operation.payload) {}
 
-  bool wants_payload() const { return payload_ != Payload::kNone; }
+  bool wants_payload() const { return payload_ != NDV_NO_PAYLOAD; }
 
-  void set_immediate(__be32 data) { control().imm = data; }
-  void set_key_to_invalidate(uint32_t key) { control().imm = htobe32(key); }
+  void set_immediate(__be32 data) const { writer_.control->imm = data; }
+  void set_key_to_invalidate(uint32_t key) { ndv_send_set_key_to_invalidate(&writer_, key); }
 
   void add_remote_address(uint64_t address, uint32_t key) {
-    add(remote_address_segment(address, key));
+    ndv_send_add_remote(&writer_, address, key);
   }
 
   void add_atomic(uint64_t swap_or_add, uint64_t compare) {
-    add(ndv_wqe_atomic_seg{htobe64(swap_or_add), htobe64(compare)});
+    ndv_send_add_atomic(&writer_, swap_or_add, compare);
   }
 
-  void add_invalidate(uint32_t key) { add(ndv_wqe_inval_seg{0, htobe32(key), {}}); }
-
-  // The destination may be set after the payload has been added.
-  void reserve_destination() { extend(sizeof(ndv_wqe_datagram_seg)); }
+  void add_invalidate(uint32_t key) { ndv_send_add_invalidate(&writer_, key); }
+  void reserve_destination() { ndv_send_add_datagram(&writer_); }
 
   void set_destination(uint32_t ah, uint32_t qpn, uint32_t qkey) {
-    at<ndv_wqe_datagram_seg>(sizeof(ndv_wqe_ctrl_seg)) = {
-        htobe32(ah), {}, htobe32(qpn), htobe32(qkey), {}};
+    ndv_send_set_destination(&writer_, ah, qpn, qkey);
   }
 
   int add_bind(const char* verb, const ibv_mw* window, uint32_t key, const ibv_mw_bind_info& info) {
     if (!window || (!info.mr && info.length)) {
       return refuse(verb, EINVAL, "a bind needs mw, and mr unless its length is 0");
     }
-    const unsigned access = info.mw_access_flags;
-    const uint32_t rights = (access & IBV_ACCESS_REMOTE_READ ? NDV_WQE_BIND_REMOTE_READ : 0) |
-                            (access & IBV_ACCESS_REMOTE_WRITE ? NDV_WQE_BIND_REMOTE_WRITE : 0) |
-                            (access & IBV_ACCESS_REMOTE_ATOMIC ? NDV_WQE_BIND_ATOMIC : 0);
-    const uint32_t kind = (access & IBV_ACCESS_ZERO_BASED ? NDV_WQE_BIND_ZERO_BASED : 0) |
-                          (window->type == IBV_MW_TYPE_2 ? NDV_WQE_BIND_TYPE_2 : 0);
     // The caller chooses only the low byte of a key. The rest must name this window and no other.
-    const uint32_t new_key = (window->rkey & ~0xffU) | (key & 0xffU);
-    add(ndv_wqe_bind_seg{htobe32(rights), htobe32(kind), htobe32(new_key),
-                         htobe32(info.mr ? info.mr->lkey : 0), htobe64(info.addr),
-                         htobe64(info.length)});
+    const ndv_grant grant{(window->rkey & ~0xffU) | (key & 0xffU), info.mw_access_flags, info.addr,
+                          info.length};
+    ndv_send_add_bind(&writer_, &grant, window->type == IBV_MW_TYPE_2, info.mr ? info.mr->lkey : 0);
     return 0;
   }
 
@@ -143,16 +86,12 @@ class SendEntry {
     if (!wants_payload()) {
       return refuse(verb, EINVAL, "the request takes no more data");
     }
-    payload_ = Payload::kNone;
+    payload_ = NDV_NO_PAYLOAD;
     for (const ibv_sge& element : elements) {
-      if (element.length == 0) {
-        continue;
-      }
-      if (used_ == size_) [[unlikely]] {
+      if (!ndv_send_add_element(&writer_, element.addr, element.length, element.lkey))
+          [[unlikely]] {
         return refuse(verb, EINVAL, "%zu elements are too many for this opcode", elements.size());
       }
-      // A longer one would read as inline data. The device refuses this length too.
-      add(data_segment(element, std::min(element.length, NDV_MAX_SEG_LENGTH)));
     }
     return 0;
   }
@@ -160,11 +99,11 @@ class SendEntry {
   // Takes ibv_sge or ibv_data_buf. `limit` bytes must fit the entry.
   template <class Buffer>
   int add_inline(const char* verb, std::span<const Buffer> buffers, uint32_t limit) {
-    if (payload_ != Payload::kElementsOrInline) {
+    if (payload_ != NDV_ELEMENTS_OR_INLINE) {
       return refuse(verb, EINVAL, "the request takes no inline data");
     }
-    payload_ = Payload::kNone;
-    std::byte* data = start_ + used_ + sizeof(ndv_wqe_inline_seg);
+    payload_ = NDV_NO_PAYLOAD;
+    uint8_t* data = ndv_send_inline_room(&writer_);
     uint32_t total = 0;
     for (const Buffer& buffer : buffers) {
       if (buffer.length > limit - total) [[unlikely]] {
@@ -176,37 +115,13 @@ class SendEntry {
         total += buffer.length;
       }
     }
-    if (total) {
-      at<ndv_wqe_inline_seg>(used_).byte_count = htobe32(NDV_WQE_INLINE | total);
-      extend((sizeof(ndv_wqe_inline_seg) + total + NDV_WQE_UNIT - 1) & ~(NDV_WQE_UNIT - 1));
-    }
+    ndv_send_add_inline(&writer_, total);
     return 0;
   }
 
  private:
-  template <class Segment>
-  Segment& at(uint32_t offset) const {
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): it takes a refusal for 0
-    return *reinterpret_cast<Segment*>(start_ + offset);
-  }
-
-  ndv_wqe_ctrl_seg& control() const { return at<ndv_wqe_ctrl_seg>(0); }
-
-  void extend(uint32_t bytes) {
-    used_ += bytes;
-    control().fence_size += bytes / NDV_WQE_UNIT;
-  }
-
-  template <class Segment>
-  void add(const Segment& segment) {
-    at<Segment>(used_) = segment;
-    extend(sizeof(Segment));
-  }
-
-  std::byte* start_ = nullptr;
-  uint32_t size_ = 0;
-  uint32_t used_ = 0;
-  Payload payload_ = Payload::kNone;
+  ndv_send_writer writer_{};
+  uint8_t payload_ = NDV_NO_PAYLOAD;
 };
 
 }  // namespace ndv::provider

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <new>
 
 #include "providers/ndverbs/request.hpp"
@@ -10,23 +11,17 @@
 namespace ndv::provider {
 
 bool SrqRing::adopt(std::byte* memory, const ndv_srq_geometry& geometry) {
-  memory_ = memory;
+  free_ = {memory, geometry.ring, 0, 0};
   geometry_ = geometry;
   ids_.reset(new (std::nothrow) uint64_t[geometry.ring.entries]());
   return ids_ != nullptr;
-}
-
-void SrqRing::append_from(uint32_t first) {
-  for (uint32_t slot = first; slot < geometry_.ring.entries; ++slot) {
-    append(slot);
-  }
 }
 
 bool SrqRing::create(std::byte* memory, const ndv_srq_geometry& geometry) {
   if (!adopt(memory, geometry)) {
     return false;
   }
-  append_from(1);
+  ndv_srq_append_from(&free_, 1);
   return true;
 }
 
@@ -36,12 +31,12 @@ bool SrqRing::create_from(const SrqRing& smaller, std::byte* memory,
     return false;
   }
   const ndv_ring_geometry old = smaller.geometry_.ring;
-  std::copy_n(smaller.memory_, ndv_ring_bytes(old), memory_);
+  std::memcpy(memory, smaller.free_.memory, ndv_ring_bytes(old));
   std::copy_n(smaller.ids_.get(), old.entries, ids_.get());
-  head_ = smaller.head_;
-  tail_ = smaller.tail_;
+  free_.head = smaller.free_.head;
+  free_.tail = smaller.free_.tail;
   posted_ = smaller.posted_;
-  append_from(old.entries);
+  ndv_srq_append_from(&free_, old.entries);
   return true;
 }
 
@@ -49,15 +44,12 @@ int SrqRing::post(const ibv_recv_wr& request) {
   if (has_too_many_elements(request, geometry_.max_sge)) {
     return refuse_elements("ibv_post_srq_recv", request, geometry_.max_sge);
   }
-  if (head_ == tail_) {
+  if (ndv_srq_is_full(&free_)) {
     return refuse("ibv_post_srq_recv", ENOMEM, "the SRQ is full: its max_wr is %u",
                   geometry_.max_wr);
   }
-  ndv_wqe_srq_next_seg* entry = link(head_);
-  const size_t segments = (1U << geometry_.ring.shift) / NDV_WQE_UNIT - 1;
-  write_scatter_list({reinterpret_cast<ndv_wqe_data_seg*>(entry + 1), segments}, request);
-  ids_[head_] = request.wr_id;
-  head_ = be16toh(entry->next_wqe_index);
+  ids_[free_.head] = request.wr_id;
+  write_scatter_list({ndv_srq_claim(&free_), ndv_srq_segments(&free_)}, request);
   ++posted_;
   return 0;
 }

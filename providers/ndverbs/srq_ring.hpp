@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// The entries of an SRQ. They complete in any order, so the free ones form a list, from the head to
-// the tail. The tail itself is never posted: its link is not yet known.
+// The entries of an SRQ, and the ids of their requests.
 #pragma once
 
 #include <infiniband/verbs.h>
 
 #include <memory>
 
-#include "abi/geometry.h"
+#include "abi/encode.h"
 
 namespace ndv::provider {
 
@@ -19,7 +18,7 @@ class SrqRing {
   bool create_from(const SrqRing& smaller, std::byte* memory, const ndv_srq_geometry& geometry);
 
   const ndv_srq_geometry& geometry() const { return geometry_; }
-  uint32_t next_slot() const { return head_; }
+  uint32_t next_slot() const { return free_.head; }
   uint32_t posted() const { return posted_; }
 
   // Returns 0 or an errno.
@@ -27,28 +26,16 @@ class SrqRing {
 
   // Frees a slot that has completed, and returns the id of its request.
   uint64_t retire(uint32_t slot) {
-    append(slot);
+    ndv_srq_append(&free_, slot);
     return ids_[slot];
   }
 
  private:
   bool adopt(std::byte* memory, const ndv_srq_geometry& geometry);
-  void append_from(uint32_t first);
 
-  ndv_wqe_srq_next_seg* link(uint32_t slot) const {
-    return reinterpret_cast<ndv_wqe_srq_next_seg*>(memory_ + ndv_ring_offset(geometry_.ring, slot));
-  }
-
-  void append(uint32_t slot) {
-    link(tail_)->next_wqe_index = htobe16(slot);
-    tail_ = slot;
-  }
-
-  std::byte* memory_ = nullptr;
+  ndv_srq_list free_{};
   std::unique_ptr<uint64_t[]> ids_;
   ndv_srq_geometry geometry_{};
-  uint32_t head_ = 0;
-  uint32_t tail_ = 0;
   uint32_t posted_ = 0;
 };
 

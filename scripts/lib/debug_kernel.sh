@@ -40,7 +40,7 @@ finish_debug_kernel() {
 # build_debug_kernel FOLDER
 build_debug_kernel() {
     local folder=$1 work=$1.partial
-    [[ ! -d $folder ]] || return 0
+    ! cmp -s -- "$debug_config" "$folder/config" || return 0
     install_packages debug
     note "building the debug kernel in $work, which takes about 15 minutes of processor time"
     mkdir -p -- "$work"
@@ -50,5 +50,7 @@ build_debug_kernel() {
     configure_debug_kernel
     make -s -j "$(nproc)" -C headers bzImage modules >&2 || die "the debug kernel does not build"
     finish_debug_kernel
+    cp -- "$debug_config" config
+    rm -rf -- "$folder"
     mv -- "$work" "$folder"
 }

@@ -17,6 +17,9 @@ guest_modules=(
     drivers/infiniband/sw/rxe drivers/net/{dummy,net_failover,tun,veth,virtio_net}'.*'
     drivers/virtio fs/{9p,configfs,fscache,netfs,overlayfs}
     net/{802,8021q,9p,bridge,core,ipv4,ipv6,llc,sched}
+    block drivers/block/{brd.'*',loop.'*',null_blk} drivers/infiniband/ulp/{iser,isert,srp,srpt}
+    drivers/scsi/{libiscsi,scsi_{common,mod,transport_{iscsi,srp}},sd_mod}'.*' drivers/{nvme,target}
+    fs/{lockd,nfs,nfs_common,nfsd} net/{dns_resolver,sunrpc}
 )
 
 # The releases that apt knows, such as 6.1.0-37-amd64, the oldest first.
@@ -129,7 +132,7 @@ unpack_kernel() {
 
 fetch_kernel() {
     local version=$1 folder=$2 work=$2.partial offered
-    [[ ! -d $folder ]] || return 0
+    ! grep -qsxF "${guest_modules[*]}" "$folder/kept" || return 0
     offered=$(offered_versions) || exit
     note "unpacking Debian's Linux $version into $folder"
     rm -rf -- "$work"
@@ -141,6 +144,8 @@ fetch_kernel() {
         download_from_other_suites "$version"
     fi || die "apt cannot download linux-image-$version.*-amd64"
     unpack_kernel "$folder"
+    echo "${guest_modules[*]}" >kernel/kept
+    rm -rf -- "$folder"
     mv kernel "$folder"
     rm -rf -- "$work"
 }

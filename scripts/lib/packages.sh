@@ -48,14 +48,17 @@ with_fresh_lists() {
     "$@"
 }
 
-unpack_package() {
-    local package=$1 folder=$2 work=$2.partial
+# unpack_packages FOLDER PACKAGE...
+unpack_packages() {
+    local folder=$1 work=$1.partial file
     [[ ! -d $folder ]] || return 0
     rm -rf -- "$work"
-    mkdir -- "$work"
+    mkdir -p -- "$work/root"
     cd "$work" || exit
-    with_fresh_lists apt_download "$package" || die "please put $package in PATH"
-    dpkg-deb -x ./*.deb root
+    (($# == 1)) || with_fresh_lists apt_download "${@:2}" || die "please put in PATH: ${*:2}"
+    for file in ./*.deb; do
+        [[ ! -e $file ]] || dpkg-deb -x "$file" root
+    done
     mv root "$folder"
     rm -rf -- "$work"
 }
@@ -64,8 +67,20 @@ unpack_package() {
 # open to the network, so it is only unpacked.
 use_daemon() {
     command -v -- "$1" >/dev/null && return
-    locked "$cache_dir/$1.lock" unpack_package "$1" "$cache_dir/$1"
+    locked "$cache_dir/$1.lock" unpack_packages "$cache_dir/$1" "$1"
     PATH=$PATH:$cache_dir/$1/usr/bin
+}
+
+# For /run/guest/storage. They too would start services, so they are only unpacked, with those of
+# their dependencies that this machine lacks.
+use_storage_tools() {
+    local plan lacking
+    export NDV_STORAGE_TOOLS=$cache_dir/storage-tools
+    [[ ! -d $NDV_STORAGE_TOOLS ]] || return 0
+    plan=$(with_fresh_lists apt-get --simulate install --no-install-recommends \
+        nvme-cli nfs-kernel-server open-iscsi) || die "apt does not offer the storage tools"
+    mapfile -t lacking < <(sed -nE 's/^Inst ([^ ]+) \(.*/\1/p' <<<"$plan")
+    locked "$NDV_STORAGE_TOOLS.lock" unpack_packages "$NDV_STORAGE_TOOLS" "${lacking[@]}"
 }
 
 # conda_environment NAME PACKAGE...: puts conda-forge's packages in $cache_dir/NAME, once.

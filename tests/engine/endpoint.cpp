@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "abi/encode.h"
+
 namespace ndv::sim {
 namespace {
 
@@ -12,12 +14,6 @@ constexpr std::uint32_t kRemoteAccess =
 template <typename T>
 ndv_mapping describe(ndv_mapping_kind kind, ndv_mapping_access access, T& object) {
   return {kind, {access}, {reinterpret_cast<std::uintptr_t>(&object)}, sizeof(object), 0};
-}
-
-template <typename Segment>
-void append(Bytes& entry, const Segment& segment) {
-  const auto* bytes = reinterpret_cast<const std::uint8_t*>(&segment);
-  entry.insert(entry.end(), bytes, bytes + sizeof(segment));
 }
 
 }  // namespace
@@ -109,18 +105,21 @@ void Endpoint::enter(ndv_qp_state state) {
 }
 
 void Endpoint::enqueue(const Request& request) {
-  Bytes entry;
-  append(entry, ndv_wqe_ctrl_seg{htobe32(request.opcode), {}, 0, 0, htobe32(request.imm)});
-  if (request.opcode != NDV_WQE_SEND && request.opcode != NDV_WQE_SEND_IMM) {
-    append(entry, ndv_wqe_raddr_seg{htobe64(request.remote), htobe32(rkey_), 0});
+  ndv_send_writer entry = ndv_send_begin(&rings->qp[ndv_ring_offset(geometry_.send, sent_)],
+                                         1U << geometry_.send.shift, request.opcode, 0, 0);
+  entry.control->imm = htobe32(request.imm);
+  if (request.opcode == NDV_WQE_FAST_REG) {
+    const ndv_grant grant{request.key, kRemoteAccess, request.remote, request.length};
+    ndv_send_add_fast_reg(&entry, &grant);
+  } else {
+    if (request.opcode != NDV_WQE_SEND && request.opcode != NDV_WQE_SEND_IMM) {
+      ndv_send_add_remote(&entry, request.remote, request.key != 0 ? request.key : rkey_);
+    }
+    if (request.opcode == NDV_WQE_COMPARE_SWAP || request.opcode == NDV_WQE_FETCH_ADD) {
+      ndv_send_add_atomic(&entry, request.operand, request.compare);
+    }
+    ndv_send_add_element(&entry, request.local, request.length, key());
   }
-  if (request.opcode == NDV_WQE_COMPARE_SWAP || request.opcode == NDV_WQE_FETCH_ADD) {
-    append(entry, ndv_wqe_atomic_seg{htobe64(request.operand), htobe64(request.compare)});
-  }
-  append(entry, ndv_wqe_data_seg{htobe32(request.length), htobe32(key()), htobe64(request.local)});
-  entry[offsetof(ndv_wqe_ctrl_seg, fence_size)] =
-      static_cast<std::uint8_t>(entry.size() / NDV_WQE_UNIT);
-  std::memcpy(&rings->qp[ndv_ring_offset(geometry_.send, sent_)], entry.data(), entry.size());
   rings->send_record.posted = htobe32(++sent_);
 }
 

@@ -93,6 +93,11 @@ const ndv_host_ops& Node::host_ops() {
       Node& node = node_of(host);
       return std::ranges::equal(path->dgid, node.gid_) ? ndv_loopback_link(node.device) : node.link;
     };
+    table.load_pages = [](void* owner, ndv_memory* memory) -> u64 {
+      Bytes& bytes = *static_cast<Bytes*>(owner);
+      *memory = {bytes.data(), nullptr};
+      return bytes.size();
+    };
     table.event = [](void* owner, ndv_event event) { node_of(owner).events.push_back(event); };
     table.completion_event = [](void*) {};
     table.debug = [](void*, u32, const char*) {};
@@ -101,7 +106,8 @@ const ndv_host_ops& Node::host_ops() {
   return ops;
 }
 
-Node::Node(Network& network, Family family, std::uint32_t budget) : network_(network) {
+Node::Node(Network& network, Family family, std::uint32_t budget, bool privileged)
+    : network_(network) {
   static const ndv_link_ops link_ops = {send, nullptr, nullptr, nullptr, nullptr};
   const auto number = static_cast<std::uint8_t>(network.nodes_.size() + 1);
   if (family == Family::ipv4) {
@@ -119,7 +125,7 @@ Node::Node(Network& network, Family family, std::uint32_t budget) : network_(net
   request.mappings[NDV_CONTEXT_UAR] = {
       NDV_MAPPING_IO_SPACE, {NDV_MAPPING_CACHED}, {}, kPageSize, 0};
   must(ndv_device_create(&config, &device));
-  must(ndv_context_create(device, this, false, &request, &response, &context));
+  must(ndv_context_create(device, this, privileged, &request, &response, &context));
   must(ndv_pd_create(context, &pd));
   uar = reinterpret_cast<ndv_uar*>(io_page_.data());
 }

@@ -69,7 +69,8 @@ class Node {
  public:
   enum class Family { ipv4, ipv6 };
 
-  explicit Node(Network& network, Family family = Family::ipv4, std::uint32_t budget = 1U << 20);
+  explicit Node(Network& network, Family family = Family::ipv4, std::uint32_t budget = 1U << 20,
+                bool privileged = false);
   ~Node();
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;

@@ -70,7 +70,7 @@ void check_sweep(TestCq& cq, uint32_t filled, uint32_t pattern) {
   }
   REQUIRE(cq.ring.gather(7) == filled - kept.size());
   for (size_t left = filled - kept.size(); left > 0; --left) {
-    REQUIRE((cq.ring.front() && qpn_of(*cq.ring.front()) == 7));
+    REQUIRE((cq.ring.front() && ndv_cqe_qpn(cq.ring.front()) == 7));
     cq.ring.pop();
   }
   REQUIRE(cq.drain() == kept);

@@ -52,9 +52,9 @@ TEST_CASE("The limits are the documented ones") {
 TEST_CASE_METHOD(Single, "The capability flags are those that this suite proves") {
   SKIP_ON_RXE("has flags of its own");
   constexpr unsigned proven = IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_SRQ_RESIZE |
-                              IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
-                              IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_BAD_QKEY_CNTR |
-                              IBV_DEVICE_CURR_QP_STATE_MOD;
+                              IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_MGT_EXTENSIONS |
+                              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_SYS_IMAGE_GUID |
+                              IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_CURR_QP_STATE_MOD;
   CHECK(limits().device_cap_flags == proven);
   CHECK(limits().sys_image_guid != 0);
   CHECK(limits().atomic_cap != IBV_ATOMIC_NONE);

@@ -1,28 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/*
- * Uses ndv0 as a consumer in the kernel does. Loading runs the cases, and fails if one of them
- * does; the kernel's log names the check.
- */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+#include "consumer.h"
 
-#include <linux/delay.h>
-#include <linux/module.h>
-#include <rdma/ib_cache.h>
-#include <rdma/ib_verbs.h>
-
-#define DEPTH 4
 #define QKEY 0x1234
-#define IMMEDIATE cpu_to_be32(0xabcd)
-#define IPV4_GID_INDEX 1
-#define PATIENCE (30 * HZ)
-
-#define REQUIRE(condition)                                                    \
-	do {                                                                  \
-		if (!(condition)) {                                           \
-			pr_err("line %d failed: %s\n", __LINE__, #condition); \
-			return false;                                         \
-		}                                                             \
-	} while (0)
 
 /* Two UD QPs on one CQ. Each sends to itself. */
 struct fixture {
@@ -148,24 +127,13 @@ static int post_send(struct fixture *f, struct ib_qp *qp, enum ib_wr_opcode opco
 	return err;
 }
 
-static bool next_completion(struct fixture *f, struct ib_wc *wc)
-{
-	unsigned long deadline = jiffies + PATIENCE;
-
-	while (!ib_poll_cq(f->cq, 1, wc)) {
-		REQUIRE(time_before(jiffies, deadline));
-		msleep(1);
-	}
-	return true;
-}
-
 static bool exchange(struct fixture *f, struct ib_qp *qp)
 {
 	struct ib_wc sent, received;
 
 	REQUIRE(!post_recv(f, qp, ++f->message));
 	REQUIRE(!post_send(f, qp, IB_WR_SEND_WITH_IMM, IB_SEND_SIGNALED));
-	REQUIRE(next_completion(f, &sent) && next_completion(f, &received));
+	REQUIRE(next_completion(f->cq, &sent) && next_completion(f->cq, &received));
 	if (sent.opcode == IB_WC_RECV)
 		swap(sent, received);
 	REQUIRE(!sent.status && sent.opcode == IB_WC_SEND && sent.wr_id == ~f->message);
@@ -186,10 +154,8 @@ static bool datagrams_cross_the_wrap(struct fixture *f)
 
 static bool the_unsupported_is_refused(struct fixture *f)
 {
-	REQUIRE(create_qp(f, f->cq, IB_QPT_RC) == ERR_PTR(-EOPNOTSUPP));
-	REQUIRE(ib_alloc_mr(f->pd, IB_MR_TYPE_MEM_REG, 1) == ERR_PTR(-EOPNOTSUPP));
 	REQUIRE(post_send(f, f->qps[0], IB_WR_RDMA_WRITE, 0) == -EINVAL);
-	REQUIRE(post_send(f, f->qps[0], IB_WR_SEND, IB_SEND_INLINE) == -EINVAL);
+	REQUIRE(post_send(f, f->qps[0], IB_WR_SEND, IB_SEND_IP_CSUM) == -EINVAL);
 	return exchange(f, f->qps[0]);
 }
 
@@ -282,42 +248,15 @@ static bool (*const cases[])(struct fixture *) = {
 	a_drain_flushes_what_was_posted,
 };
 
-static size_t cases_passed;
-
-static int run_cases(struct ib_device *device)
+bool run_datagram_cases(struct ib_device *device)
 {
-	if (strcmp(dev_name(&device->dev), "ndv0"))
-		return -EOPNOTSUPP;
+	bool passed = true;
+
 	for (int i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct fixture f = {};
 
-		if (set_up(&f, device) && cases[i](&f))
-			cases_passed++;
-		else
-			pr_err("%ps failed\n", cases[i]);
+		passed &= set_up(&f, device) && cases[i](&f);
 		tear_down(&f);
 	}
-	return 0;
+	return passed;
 }
-
-static int __init consumer_init(void)
-{
-	static struct ib_client client = { .name = KBUILD_MODNAME, .add = run_cases };
-	int err = ib_register_client(&client);
-
-	if (err)
-		return err;
-	ib_unregister_client(&client);
-	pr_info("%zu of %zu cases passed\n", cases_passed, ARRAY_SIZE(cases));
-	return cases_passed == ARRAY_SIZE(cases) ? 0 : -EINVAL;
-}
-
-static void __exit consumer_exit(void)
-{
-}
-
-module_init(consumer_init);
-module_exit(consumer_exit);
-
-MODULE_DESCRIPTION("Tests of the verbs that ndverbs offers inside the kernel");
-MODULE_LICENSE("Dual BSD/GPL");

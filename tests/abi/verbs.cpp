@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// The encoder and the decoder take the values of the verbs for granted.
+#include <infiniband/verbs.h>
+
+#include "abi/decode.h"
+#include "abi/encode.h"
+#include "tests/support/catch.hpp"
+
+TEST_CASE("requests and completions have the values of the verbs") {
+  const auto [ours, theirs] = GENERATE(table<int, int>({
+      {NDV_WR_WRITE, IBV_WR_RDMA_WRITE},
+      {NDV_WR_WRITE_IMM, IBV_WR_RDMA_WRITE_WITH_IMM},
+      {NDV_WR_SEND, IBV_WR_SEND},
+      {NDV_WR_SEND_IMM, IBV_WR_SEND_WITH_IMM},
+      {NDV_WR_READ, IBV_WR_RDMA_READ},
+      {NDV_WR_COMPARE_SWAP, IBV_WR_ATOMIC_CMP_AND_SWP},
+      {NDV_WR_FETCH_ADD, IBV_WR_ATOMIC_FETCH_AND_ADD},
+      {NDV_WR_LOCAL_INVAL, IBV_WR_LOCAL_INV},
+      {NDV_WR_BIND, IBV_WR_BIND_MW},
+      {NDV_WR_SEND_INVAL, IBV_WR_SEND_WITH_INV},
+      {NDV_SEND_FENCE, IBV_SEND_FENCE},
+      {NDV_SEND_SIGNALLED, IBV_SEND_SIGNALED},
+      {NDV_SEND_SOLICITED, IBV_SEND_SOLICITED},
+      {NDV_WC_WRITE, IBV_WC_RDMA_WRITE},
+      {NDV_WC_READ, IBV_WC_RDMA_READ},
+      {NDV_WC_COMPARE_SWAP, IBV_WC_COMP_SWAP},
+      {NDV_WC_BIND, IBV_WC_BIND_MW},
+      {NDV_WC_LOCAL_INVAL, IBV_WC_LOCAL_INV},
+      {NDV_WC_RECV_WRITE_IMM, IBV_WC_RECV_RDMA_WITH_IMM},
+      {NDV_WC_SEND, IBV_WC_SEND},
+      {NDV_WC_FETCH_ADD, IBV_WC_FETCH_ADD},
+      {NDV_WC_RECV, IBV_WC_RECV},
+      {NDV_WC_GRH, IBV_WC_GRH},
+      {NDV_WC_WITH_IMM, IBV_WC_WITH_IMM},
+      {NDV_WC_WITH_INV, IBV_WC_WITH_INV},
+      {NDV_WC_LOC_LEN_ERR, IBV_WC_LOC_LEN_ERR},
+      {NDV_WC_LOC_QP_OP_ERR, IBV_WC_LOC_QP_OP_ERR},
+      {NDV_WC_LOC_PROT_ERR, IBV_WC_LOC_PROT_ERR},
+      {NDV_WC_WR_FLUSH_ERR, IBV_WC_WR_FLUSH_ERR},
+      {NDV_WC_MW_BIND_ERR, IBV_WC_MW_BIND_ERR},
+      {NDV_WC_BAD_RESP_ERR, IBV_WC_BAD_RESP_ERR},
+      {NDV_WC_LOC_ACCESS_ERR, IBV_WC_LOC_ACCESS_ERR},
+      {NDV_WC_REM_INV_REQ_ERR, IBV_WC_REM_INV_REQ_ERR},
+      {NDV_WC_REM_ACCESS_ERR, IBV_WC_REM_ACCESS_ERR},
+      {NDV_WC_REM_OP_ERR, IBV_WC_REM_OP_ERR},
+      {NDV_WC_RETRY_EXC_ERR, IBV_WC_RETRY_EXC_ERR},
+      {NDV_WC_RNR_RETRY_EXC_ERR, IBV_WC_RNR_RETRY_EXC_ERR},
+      {NDV_WC_GENERAL_ERR, IBV_WC_GENERAL_ERR},
+  }));
+  CHECK(ours == theirs);
+}

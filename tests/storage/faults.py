@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+"""Faults under NVMe-oF I/O. The initiator is this guest, and the ends take turns at failing."""
+
+import contextlib
+import glob
+import itertools
+import mmap
+import os
+import threading
+import time
+from pathlib import Path
+
+from tests.support.scene import expect, until
+
+VERIFIED_MIB = 4
+LOAD_OFFSET = 2 * VERIFIED_MIB << 20
+SIZES = (512, 4096, 16384, 131072)
+
+
+class Load:
+    """Threads that write blocks and read them back. A request may fail, but never be wrong."""
+
+    def __init__(self):
+        self.checked = [0] * len(SIZES)
+        self.wrong = []
+        self.running = True
+        self.threads = [threading.Thread(target=self.run, args=(index,), daemon=True)
+                        for index in range(len(SIZES))]
+        for thread in self.threads:
+            thread.start()
+
+    def run(self, index):
+        buffer = mmap.mmap(-1, SIZES[index])
+        stamps = itertools.count()
+        while self.running:
+            with contextlib.suppress(OSError, IndexError):
+                disk = os.open(glob.glob("/dev/nvme*n1")[0], os.O_RDWR | os.O_DIRECT)
+                try:
+                    while self.running:
+                        self.check_block(index, disk, buffer, next(stamps))
+                finally:
+                    os.close(disk)
+            time.sleep(0.1)
+
+    def check_block(self, index, disk, buffer, stamp):
+        offset = LOAD_OFFSET + (index << 22) + stamp % 32 * len(buffer)
+        data = stamp.to_bytes(8, "little") * (len(buffer) // 8)
+        buffer[:] = data
+        if os.pwritev(disk, [buffer], offset) != len(data):
+            raise OSError("the disk has gone")
+        buffer[:] = b"\xff" * len(data)
+        if os.preadv(disk, [buffer], offset) != len(data):
+            raise OSError("the disk has gone")
+        if buffer[:] != data:
+            self.wrong.append((offset, stamp))
+        self.checked[index] += 1
+
+    def await_progress(self, blocks=2):
+        before = list(self.checked)
+        until(lambda: all(now >= then + blocks for now, then in zip(self.checked, before)),
+              "every thread's I/O to go on")
+        expect(not self.wrong, "what was written", self.wrong)
+
+    def stop(self):
+        self.running = False
+        for thread in self.threads:
+            thread.join(60)
+            expect(not thread.is_alive(), "the I/O to end")
+
+
+def controller():
+    path, = Path("/sys/class/nvme").iterdir()
+    return path
+
+
+def reset(ends, node, load):
+    if node is ends.initiator:
+        (controller() / "reset_controller").write_text("1")
+    else:
+        ends.step(ends.initiator, "disconnect")
+        ends.connect()
+
+
+def port_down(ends, node, load):
+    # One command, since the partner hears nothing meanwhile.
+    node.run("sh", "-ec", "ip link set eth0 down; sleep 0.5; ip link set eth0 up")
+
+
+def loss(ends, node, load):
+    def dropped():
+        return " (dropped 0," not in node.run("tc", "-s", "qdisc", "show", "dev", "eth0")
+
+    node.run("tc", "qdisc", "add", "dev", "eth0", "root", "netem", "loss", "1%")
+    try:
+        until(dropped, "a loss")
+        load.await_progress()
+    finally:
+        node.run("tc", "qdisc", "delete", "dev", "eth0", "root")
+
+
+def delete_link(ends, node, load):
+    node.run("sh", "-ec", "rdma link delete ndv0; rdma link add ndv0 type ndverbs netdev eth0")
+    until(lambda: "ffff:c000" in node.read("/sys/class/infiniband/ndv0/ports/1/gids/1"), "a GID")
+    # The controller goes with the initiator's device.
+    if node is ends.initiator:
+        ends.connect()
+
+
+def endure(ends, fault, rounds):
+    # A listener on every address outlives the device.
+    with ends.served("0.0.0.0"), ends.connected() as disk:
+        ends.verify(disk, VERIFIED_MIB, write=True)
+        load = Load()
+        load.await_progress()
+        for node in itertools.islice(itertools.cycle((ends.initiator, ends.target)), rounds):
+            fault(ends, node, load)
+            load.await_progress()
+        load.stop()
+        ends.verify(glob.glob("/dev/nvme*n1")[0], VERIFIED_MIB, write=False)
+
+
+FAULTS = {"reset or reconnect": reset, "port down and up": port_down, "1% loss": loss,
+          "rdma link delete": delete_link}
