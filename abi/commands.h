@@ -9,7 +9,7 @@
 
 #include "abi/mapping.h"
 
-#define NDV_ABI_VERSION 4
+#define NDV_ABI_VERSION 5
 
 /* A file in the device's sysfs folder that holds the ABI version. It outlives a rename. */
 #define NDV_SYSFS_ATTRIBUTE "ndverbs_abi"

@@ -34,6 +34,8 @@ enum ndv_wc_opcode {
 	NDV_WC_FETCH_ADD,
 	NDV_WC_BIND,
 	NDV_WC_LOCAL_INVAL,
+	NDV_WC_FLUSH = 8,
+	NDV_WC_ATOMIC_WRITE,
 	NDV_WC_FAST_REG = 127,
 	NDV_WC_RECV,
 	NDV_WC_RECV_WRITE_IMM,
@@ -70,7 +72,7 @@ static inline __u32 ndv_cqe_qpn(const struct ndv_cqe *entry)
 
 static inline int ndv_cqe_is_send(const struct ndv_cqe *entry)
 {
-	return entry->owner_sr_opcode & NDV_CQE_IS_SEND;
+	return (entry->owner_sr_opcode & NDV_CQE_IS_SEND) != 0;
 }
 
 static inline __u16 ndv_cqe_index(const struct ndv_cqe *entry)
@@ -126,6 +128,10 @@ static inline __u32 ndv_wc_opcode_of(__u8 wqe_opcode)
 		return NDV_WC_BIND;
 	case NDV_WQE_LOCAL_INVAL:
 		return NDV_WC_LOCAL_INVAL;
+	case NDV_WQE_FLUSH:
+		return NDV_WC_FLUSH;
+	case NDV_WQE_ATOMIC_WRITE:
+		return NDV_WC_ATOMIC_WRITE;
 	case NDV_WQE_FAST_REG:
 		return NDV_WC_FAST_REG;
 	default:

@@ -160,6 +160,14 @@ static inline void ndv_send_add_atomic(struct ndv_send_writer *entry, __u64 swap
 	seg->compare = __cpu_to_be64(compare);
 }
 
+static inline void ndv_send_add_flush(struct ndv_send_writer *entry, __u32 flags, __u32 length)
+{
+	struct ndv_wqe_flush_seg *seg = NDV_SEND_ADD(entry, ndv_wqe_flush_seg);
+
+	seg->flags = __cpu_to_be32(flags);
+	seg->length = __cpu_to_be32(length);
+}
+
 static inline void ndv_send_add_invalidate(struct ndv_send_writer *entry, __u32 key)
 {
 	NDV_SEND_ADD(entry, ndv_wqe_inval_seg)->key = __cpu_to_be32(key);

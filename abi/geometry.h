@@ -27,6 +27,8 @@ enum ndv_access {
 	NDV_ACCESS_ZERO_BASED = 1 << 5,
 	NDV_ACCESS_ON_DEMAND = 1 << 6,
 	NDV_ACCESS_HUGETLB = 1 << 7,
+	NDV_ACCESS_FLUSH_GLOBAL = 1 << 8,
+	NDV_ACCESS_FLUSH_PERSISTENT = 1 << 9,
 	NDV_ACCESS_OPTIONAL = 0x3ff << 20, /* hints that a device may ignore */
 };
 

@@ -11,6 +11,8 @@
  *   send              [datagram, on UD] payload
  *   write, read       remote address, payload (a read's is never inline)
  *   atomic            remote address, atomic, data segments
+ *   atomic write      remote address, atomic
+ *   flush             remote address, flush
  *   bind              bind
  *   local invalidate  invalidate
  *   fast register     fast register
@@ -31,6 +33,8 @@ enum ndv_wqe_opcode {
 	NDV_WQE_BIND = 0x18,
 	NDV_WQE_FAST_REG = 0x19,
 	NDV_WQE_LOCAL_INVAL = 0x1b,
+	NDV_WQE_FLUSH = 0x1c,
+	NDV_WQE_ATOMIC_WRITE = 0x1d,
 };
 
 #define NDV_WQE_OPCODE_MASK 0x1fU   /* owner_opcode */
@@ -57,6 +61,17 @@ struct ndv_wqe_raddr_seg {
 struct ndv_wqe_atomic_seg {
 	__be64 swap_add;
 	__be64 compare;
+};
+
+/* As in the flush header of a packet. */
+#define NDV_FLUSH_GLOBAL (1U << 0)
+#define NDV_FLUSH_PERSISTENT (1U << 1)
+#define NDV_FLUSH_WHOLE_REGION (1U << 4)
+
+struct ndv_wqe_flush_seg {
+	__be32 flags;
+	__be32 length;
+	__u32 reserved[2];
 };
 
 struct ndv_wqe_datagram_seg {

@@ -149,7 +149,8 @@ class Nvme:
         disk = step("connect").splitlines()[-1]
         output = HERE.run("fio", "--name=bench", "--output-format=json", f"--filename={disk}",
                           f"--rw={self.pattern}", f"--bs={size}", "--iodepth=32", "--direct=1",
-                          "--ioengine=libaio", "--time_based", "--runtime=3", "--norandommap")
+                          "--ioengine=libaio", "--time_based", "--ramp_time=1", "--runtime=3",
+                          "--norandommap")
         step("disconnect")
         step("stop")
         job = json.loads(output)["jobs"][0]["write" if self.pattern == "write" else "read"]

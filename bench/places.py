@@ -151,7 +151,8 @@ class AcrossVethInGuest:
                 space.run("rdma", "link", "add", name, "type", kind, "netdev", NETDEV)
                 links.callback(space.run, "rdma", "link", "delete", name)
                 sides.append([*space.launcher, *command, "-d", name, "-x", "1"])
-            return run_pinned(sides[0], sides[1], guest_veth_pair()[0].ipv4)
+            output = run_pinned(sides[0], sides[1], guest_veth_pair()[0].ipv4)
+        return output
 
 
 @dataclass(frozen=True)

@@ -105,6 +105,12 @@ def against_rxe(scene: str, name: str, quantity: Quantity, size: int, iterations
     return Row(f"{scene}-{name}", quantity, size, ours, target, "rxe", theirs)
 
 
+def on_demand(scene: str, iterations: int, place: Place) -> Row:
+    return Row(f"{scene}-on-demand-bw-1m", BANDWIDTH, MIB,
+               Perftest("ib_write_bw", iterations, place, ("--odp",)), 0.7,
+               "an ordinary region", Perftest("ib_write_bw", iterations, place))
+
+
 def storage(name: str, quantity: Quantity, size: int, target: float) -> list[Row]:
     """Against rxe, and against the ceiling."""
     pattern = name.partition("-")[0]
@@ -138,6 +144,7 @@ ROWS = [
     Row("embedded-idle-qp", Quantity.MEMORY, 0, own("queues", "memory", "10000"), 4,
         is_steady=True),
     Row("embedded-idle-load", Quantity.LOAD, 0, own("queues", "idle", "100"), 0.1, is_steady=True),
+    on_demand("embedded", 1000, embedded),
     Row("embedded-start-up", Quantity.DURATION, 0, StartUp(), 10),
     Row("cluster-lat-1ms", LATENCY, 8, Perftest("ib_send_lat", 200, OverLink("--latency 1ms")),
         1000, tolerance=0.1),
@@ -158,6 +165,7 @@ ROWS = [
     against_rxe("kernel", "read-lat-8", LATENCY, 8, 2000, 0.33),
     against_rxe("kernel", "write-rate-8", RATE, 8, 10_000, 5),
     against_rxe("kernel", "write-bw-1m", BANDWIDTH, MIB, 25, 8),
+    on_demand("kernel", 500, InGuest("ndv")),
     against_pipe("kernel", PingPong(places.kernel_on_one_processor, gid_index=1)),
     *storage("randread-4k", Quantity.IO_RATE, 4 * KIB, 1.5),
     *storage("read-1m", BANDWIDTH, MIB, 8),

@@ -51,6 +51,17 @@ enum ndv_device_cap {
 			  NDV_CAP_WINDOW | NDV_CAP_MEM_MGT_EXTENSIONS | NDV_CAP_WINDOW_TYPE_2B,
 };
 
+/* In the extended capabilities. */
+#define NDV_CAPS_FLUSH (3ULL << 38) /* both placement types */
+#define NDV_CAP_ATOMIC_WRITE (1ULL << 40)
+
+enum ndv_odp_cap {
+	NDV_ODP_GENERAL_CAPS = 0x03, /* explicit and implicit regions */
+	NDV_ODP_UD_CAPS = 0x23,	     /* send, receive, and receive on an SRQ */
+	NDV_ODP_FLUSH = 0x40,
+	NDV_ODP_RC_CAPS = 0xff, /* every operation */
+};
+
 struct ndv_device_config {
 	const struct ndv_host_ops *ops;
 	void *host;
@@ -118,6 +129,9 @@ struct ndv_mr_attr {
 	void *owner;
 };
 
+/* An on-demand region of this length, from 0, covers the whole address space. */
+#define NDV_IMPLICIT_LENGTH (~0ULL)
+
 int ndv_pd_create(struct ndv_context *context, struct ndv_pd **pd);
 int ndv_pd_destroy(struct ndv_pd *pd);
 
@@ -134,6 +148,11 @@ u32 ndv_mr_key(const struct ndv_mr *mr);
  */
 struct ndv_memory *ndv_mr_memory(struct ndv_mr *mr);
 void ndv_mr_await_accesses(struct ndv_mr *mr);
+
+/* Finds a range of an on-demand region, with the errors of ibv_advise_mr(), and calls @take. */
+int ndv_mr_advise(struct ndv_pd *pd, u32 lkey, u64 address, struct ndv_page_request *request,
+		  int (*take)(const struct ndv_page_request *request, void *argument),
+		  void *argument);
 
 /* The keys that users cannot take. */
 #define NDV_MAX_FAST_MR (NDV_KEY_SLOTS - NDV_MAX_MR - NDV_MAX_MW - 2)

@@ -25,6 +25,11 @@
  *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first;
  *     ndv_memory_is_flat says that all of it lies in one run, is there, and needs no unmap;
  *     ndv_memory_is_revoked says whether any of a range has been taken away, for reading or writing
+ *   For memory of which ndv_memory_is_on_demand, in place of ndv_memory_map and _unmap:
+ *     ndv_memory_hold gives the address of a run, or NULL if it is missing, and keeps it until the
+ *     next call with that struct ndv_hold, which starts zeroed, or ndv_memory_let_go.
+ *     Held memory is touched only by ndv_try_copy, which stores the last eight bytes last, or
+ *     by a function that ndv_try_access calls. Both return false if a page turns out to be missing.
  *
  * Services come through struct ndv_host_ops. An "owner" is the pointer that the host gave when it
  * created the object. Errors are negative errno values.
@@ -148,6 +153,36 @@ struct ndv_count_ops {
 	void (*return_tally)(void *host, struct ndv_tally *tally);
 };
 
+/* What a QP wants of on-demand pages. It waits for at most one of each at a time. */
+enum ndv_page_need {
+	NDV_NEED_SOURCE, /* of its own request */
+	NDV_NEED_SINK,	 /* of its own read or atomic */
+	NDV_NEED_PEER_READ,
+	NDV_NEED_PEER_WRITE, /* a receive too */
+	NDV_NEED_WRITE_BACK, /* to their file; for any memory that allows a persistent flush */
+	NDV_PAGE_NEEDS,
+};
+
+static inline bool ndv_need_writes(enum ndv_page_need need)
+{
+	return need == NDV_NEED_SINK || need == NDV_NEED_PEER_WRITE;
+}
+
+struct ndv_page_request {
+	const struct ndv_memory *memory;
+	u64 offset;
+	u64 length;
+	u32 ahead; /* bytes behind those that are likely to be next, if the region has them */
+	enum ndv_page_need need;
+	u64 waited; /* from the host: for how many nanoseconds it has been at work on them */
+};
+
+enum ndv_paging {
+	NDV_PAGES_SERVED,
+	NDV_PAGES_NOT_YET, /* the engine asks again */
+	NDV_PAGES_FAILED,
+};
+
 #define NDV_KEY_SLOTS (1U << 17)
 
 static inline u32 ndv_key_slot(u32 key)
@@ -188,6 +223,10 @@ struct ndv_host_ops {
 	/* For a host with fast regions: those pages that the next registration is to reach. Returns
 	 * their bytes. */
 	u64 (*load_pages)(void *mr_owner, struct ndv_memory *memory);
+	/* For a host with on-demand regions or persistent flushes. The region is held meanwhile. */
+	enum ndv_paging (*serve_pages)(void *qp_owner, struct ndv_page_request *request);
+	/* Optional: the QP has failed or been reset, and what it has asked for no longer holds. */
+	void (*forget_pages)(void *qp_owner);
 	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */
 	void (*event)(void *owner, enum ndv_event event);
 	void (*completion_event)(void *cq_owner);

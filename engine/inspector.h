@@ -25,7 +25,7 @@ struct ndv_request_view {
 	bool fenced;
 	u32 length;
 	u64 remote_address;
-	struct ndv_payload memory; /* empty if its data is inline, or its keys forbid the access */
+	struct ndv_payload memory; /* empty if it is inline or on demand, or its keys forbid it */
 };
 
 /* Of a request that has succeeded. */
@@ -85,13 +85,15 @@ struct ndv_inspector_ops {
 	/* The completion of a receive is about to be written. */
 	void (*received)(struct ndv_inspector *self, u32 qpn, u16 index);
 
-	/* Memory, which the keys allow. The inspector makes each change to it. */
+	/* Memory, which the keys allow. The inspector makes each change to it but an atomic one. */
 
-	void (*place)(struct ndv_inspector *self, struct ndv_accessor by,
+	/* Returns as ndv_payload_copy() does. */
+	bool (*place)(struct ndv_inspector *self, struct ndv_accessor by,
 		      const struct ndv_payload *to, struct ndv_source from);
-	u64 (*apply_atomic)(struct ndv_inspector *self, struct ndv_accessor by,
-			    const struct ndv_frame_header *header, u64 *word);
-	/* The data of a peer's read is about to be taken from there. */
+	/* An atomic is about to change that word. */
+	void (*updating)(struct ndv_inspector *self, struct ndv_accessor by,
+			 const struct ndv_span *word);
+	/* The data of a peer's read is about to be taken from there. Empty for a flush. */
 	void (*exposing)(struct ndv_inspector *self, struct ndv_accessor by,
 			 const struct ndv_span *span);
 
@@ -113,9 +115,6 @@ void ndv_device_set_inspector(struct ndv_device *device, struct ndv_inspector *i
 
 /* Shows posted() the send entries from @first to before @end. No lock may be held. */
 void ndv_show_requests(struct ndv_device *device, u32 qpn, u32 first, u32 end, void *argument);
-
-/* Returns what @word held. */
-u64 ndv_apply_atomic(const struct ndv_frame_header *header, u64 *word);
 
 #ifdef __cplusplus
 }

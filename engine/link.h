@@ -19,6 +19,8 @@ enum ndv_frame_op {
 	NDV_FRAME_READ,
 	NDV_FRAME_COMPARE_SWAP,
 	NDV_FRAME_FETCH_ADD,
+	NDV_FRAME_ATOMIC_WRITE, /* these two get an empty READ_DATA */
+	NDV_FRAME_FLUSH,
 	/* responses */
 	NDV_FRAME_ACK,
 	NDV_FRAME_READ_DATA,
@@ -41,8 +43,9 @@ enum ndv_frame_flag {
 
 /* The syndrome of a response, as in the acknowledgement header. */
 enum ndv_ack_syndrome {
-	NDV_ACK = 0x1f,	    /* with no credit count */
-	NDV_NAK_RNR = 0x20, /* plus the timer code */
+	NDV_ACK = 0x1f,	       /* with no credit count */
+	NDV_NAK_RNR = 0x20,    /* plus the timer code */
+	NDV_NAK_PAGING = 0x40, /* likewise; never on a wire; uses up no retry */
 	NDV_NAK_SEQUENCE = 0x60,
 	NDV_NAK_INVALID_REQUEST = 0x61,
 	NDV_NAK_ACCESS = 0x62,
@@ -70,15 +73,18 @@ struct ndv_frame_header {
 	u32 src_qpn; /* a wire carries it in datagrams only */
 	u32 psn;
 	u32 length; /* of the payload; for a read, how much it asks for */
-	u32 total;  /* first frame of a write: from here to the message's end */
-	/* IMM: immediate data. INVALIDATE: the key. Responses: the message sequence number. */
+	u32 total;  /* first frame of a write: from here to the message's end. Flush: its range */
+	/* IMM: immediate data. INVALIDATE: the key. Flush: its flags. Responses: the message
+	 * sequence number. */
 	u32 imm;
 	union {
 		u32 key; /* first frame of a write, read, atomic: the rkey. Datagram: the Q_Key */
 		u8 syndrome; /* responses */
 	};
 	u64 address; /* first frame of a write, read, atomic */
-	u64 operand; /* atomic: what to swap in or add. ATOMIC_DATA: the original value */
+	/* Atomic: what to swap in, add or write. ATOMIC_DATA: the original value. Flush: whether a
+	 * wire is to give it rxe's CRC. */
+	u64 operand;
 	u64 compare;
 };
 
@@ -95,6 +101,19 @@ struct ndv_payload {
 	struct ndv_span *spans;
 	u32 count;
 };
+
+static inline bool ndv_span_is_on_demand(const struct ndv_span *span)
+{
+	return span->memory && ndv_unlikely(ndv_memory_is_on_demand(span->memory));
+}
+
+static inline bool ndv_payload_is_on_demand(const struct ndv_payload *payload)
+{
+	for (u32 i = 0; i < payload->count; i++)
+		if (ndv_span_is_on_demand(&payload->spans[i]))
+			return true;
+	return false;
+}
 
 /* What is left of a payload from @offset on. */
 struct ndv_source {
@@ -205,10 +224,15 @@ struct ndv_tap {
 /* While there is a tap, no frame is NDV_FRAME_OLDEST. NULL for none. From any context. */
 void ndv_device_set_tap(struct ndv_device *device, const struct ndv_tap *tap);
 
+/*
+ * These fail, perhaps half-way, where a page of an on-demand region is missing. A link then
+ * delivers nothing of the frame, and answers NDV_LINK_BUSY.
+ */
+
 /* Copies all of a payload to @to. */
-void ndv_payload_read(const struct ndv_payload *payload, void *to);
+bool ndv_payload_read(const struct ndv_payload *payload, void *to);
 /* Both hold at least @length bytes. The last byte becomes visible last. */
-void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length);
+bool ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length);
 
 #ifdef __cplusplus
 }

@@ -103,6 +103,7 @@ constexpr NamedNumber kVerbs[] = {
     {"ibv_reg_mr", ENOMEM},
     {"ibv_rereg_mr", ENOMEM},
     {"ibv_dereg_mr", EBUSY},
+    {"ibv_advise_mr", ENOMEM},
     {"ibv_alloc_mw", ENOMEM},
     {"ibv_dealloc_mw", EBUSY},
     {"ibv_create_ah", ENOMEM},

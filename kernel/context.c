@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "kernel/driver.h"
+#include "kernel/paging.h"
 
 /* Lives until the engine has let go of it and its last mapping has ended. */
 struct ndv_io_page {
@@ -68,6 +69,15 @@ static int map_io_page(struct ib_ucontext *ibcontext, struct vm_area_struct *vma
 	return err;
 }
 
+static void dealloc_ucontext(struct ib_ucontext *ibcontext)
+{
+	struct ndv_ib_context *context = to_ndv_context(ibcontext);
+
+	ndv_context_destroy(context->engine);
+	if (context->pager)
+		ndv_pager_put(context->pager);
+}
+
 static int alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
 {
 	struct ndv_ib_context *context = to_ndv_context(ibcontext);
@@ -82,15 +92,11 @@ static int alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
 				 &response, &context->engine);
 	if (err)
 		return err;
-	err = ndv_ib_respond(udata, &response, sizeof(response));
+	context->pager = ndv_pager_create();
+	err = context->pager ? ndv_ib_respond(udata, &response, sizeof(response)) : -ENOMEM;
 	if (err)
-		ndv_context_destroy(context->engine);
+		dealloc_ucontext(ibcontext);
 	return err;
-}
-
-static void dealloc_ucontext(struct ib_ucontext *ibcontext)
-{
-	ndv_context_destroy(to_ndv_context(ibcontext)->engine);
 }
 
 /*

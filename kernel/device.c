@@ -27,8 +27,13 @@ static const struct ib_device_attr device_attr = {
 	.fw_ver = NDV_FW_VERSION,
 	.vendor_id = NDV_VENDOR_ID,
 	.vendor_part_id = NDV_VENDOR_PART_ID,
-	.device_cap_flags = NDV_DEVICE_CAPS,
-	.kernel_cap_flags = IBK_LOCAL_DMA_LKEY | IBK_ALLOW_USER_UNREG,
+	.device_cap_flags = NDV_DEVICE_CAPS | NDV_CAP_ATOMIC_WRITE |
+			    (NDV_HAVE_ACCESS_FLUSH ? NDV_CAPS_FLUSH : 0),
+	.kernel_cap_flags = IBK_LOCAL_DMA_LKEY | IBK_ALLOW_USER_UNREG | IBK_ON_DEMAND_PAGING,
+	.odp_caps.general_caps = NDV_ODP_GENERAL_CAPS,
+	.odp_caps.per_transport_caps.rc_odp_caps =
+		NDV_ODP_RC_CAPS & ~(NDV_HAVE_ACCESS_FLUSH ? 0 : NDV_ODP_FLUSH),
+	.odp_caps.per_transport_caps.ud_odp_caps = NDV_ODP_UD_CAPS,
 	.atomic_cap = IB_ATOMIC_GLOB, /* the engine uses the processor's own atomic instructions */
 	.page_size_cap = PAGE_MASK,
 	.max_mr_size = NDV_MAX_MR_SIZE,

@@ -58,6 +58,7 @@ struct ndv_ib_device {
 	struct ndv_context *kernel_context;
 	struct xarray kernel_qps; /* by number */
 	atomic_t qpn_blocks;
+	bool leaving;
 	struct list_head node;
 	struct work_struct removal;
 	struct ndv_ib_port port;
@@ -69,17 +70,20 @@ struct ndv_ib_device {
 struct ndv_ib_context {
 	struct ib_ucontext ib;
 	struct ndv_context *engine;
+	struct ndv_pager *pager;
 };
 
 struct ndv_ib_pd {
 	struct ib_pd ib;
 	struct ndv_pd *engine;
 	struct ndv_context *context;
+	struct ndv_pager *pager; /* that of a process's context */
 };
 
 struct ndv_ib_pinned {
 	struct ib_umem *umem; /* NULL for an empty range */
 	struct ndv_page *pages;
+	struct ndv_mirror *mirror; /* in place of those, on demand */
 };
 
 struct ndv_ib_mr {
@@ -133,6 +137,7 @@ struct ndv_ib_qp {
 	struct ndv_kverbs_qp *kverbs; /* NULL for a process's QP */
 	struct work_struct work;
 	struct hrtimer timer;
+	struct ndv_page_job *page_jobs[NDV_PAGE_NEEDS];
 };
 
 #define to_ndv_device(p) container_of(p, struct ndv_ib_device, ib)

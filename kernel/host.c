@@ -5,6 +5,7 @@
 
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
+#include "kernel/paging.h"
 
 /* The kernel's own work is kept apart, so that it never waits behind a process's traffic. */
 struct workqueue_struct *ndv_ib_kernel_queue;
@@ -28,6 +29,7 @@ int ndv_ib_workers_create(void)
 
 void ndv_ib_workers_destroy(void)
 {
+	ndv_pagers_exit();
 	destroy_workqueue(user_queue);
 	destroy_workqueue(ndv_ib_kernel_queue);
 }
@@ -167,6 +169,8 @@ const struct ndv_host_ops ndv_ib_host_ops = {
 	.route = route,
 	.is_registered = ndv_ib_mr_is_registered,
 	.load_pages = ndv_kverbs_mr_load,
+	.serve_pages = ndv_ib_serve_pages,
+	.forget_pages = ndv_ib_forget_pages,
 	.event = ndv_ib_raise_event,
 	.completion_event = raise_completion_event,
 	.debug = debug,

@@ -37,13 +37,24 @@ static void call_consumer(struct work_struct *work)
 	local_bh_enable();
 }
 
-/* A CQ of ib_alloc_cq() has the core's own handler, which only schedules the polling. */
+static int next_cpu(void)
+{
+	const unsigned int cpu = cpumask_next(raw_smp_processor_id(), cpu_online_mask);
+
+	return (int)(cpu < nr_cpu_ids ? cpu : cpumask_first(cpu_online_mask));
+}
+
+/*
+ * A CQ of ib_alloc_cq() has the core's own handler, which only schedules the polling. A softirq is
+ * raised at once. But a polling worker would be woken on the poster's CPU and preempt it, one
+ * completion at a time, so it is woken from the next CPU.
+ */
 void ndv_kverbs_cq_notify(struct ndv_kverbs_cq *kcq)
 {
-	if (kcq->ib->wc)
+	if (kcq->ib->wc && kcq->ib->poll_ctx == IB_POLL_SOFTIRQ)
 		kcq->ib->comp_handler(kcq->ib, kcq->ib->cq_context);
 	else
-		queue_work(ndv_ib_kernel_queue, &kcq->notification);
+		queue_work_on(next_cpu(), ndv_ib_kernel_queue, &kcq->notification);
 }
 
 int ndv_kverbs_cq_alloc(struct ndv_ib_cq *cq, u32 cqe, struct ndv_cq_request *request)
@@ -117,6 +128,7 @@ void ndv_kverbs_cq_sweep(struct ib_cq *ibcq, struct ndv_ib_qp *qp)
 	unsigned long flags;
 	u32 end, dropped = 0;
 
+	/* ib_free_cq() cancels the consumer's work first, which a late handler would queue anew. */
 	flush_work(&kcq->notification);
 	spin_lock_irqsave(&kcq->lock, flags);
 	for (end = kcq->consumed; end - kcq->consumed < kcq->entries && is_written(kcq, end);)

@@ -78,6 +78,9 @@ void ndv_kverbs_qp_set_state(struct ndv_ib_qp *qp, enum ib_qp_state state)
 {
 	struct ndv_kverbs_qp *kqp = qp->kverbs;
 
+	/* After a drain, consumers free what their handlers use before they destroy the QP. */
+	if (state == IB_QPS_ERR)
+		flush_work(&qp->events.work);
 	if (state == IB_QPS_RESET)
 		sweep_completions(qp);
 	spin_lock_irq(&kqp->lock);
@@ -126,14 +129,18 @@ void *ndv_kverbs_next_entry(struct ndv_kverbs_queue *queue, u64 wr_id, int num_s
 
 /*
  * The engine's locks keep out softirqs, and let them run as they are released. A task may do both
- * whatever else it holds, as long as interrupts are on.
+ * whatever else it holds, as long as interrupts are on. They are kept out for the whole doorbell,
+ * so that one poll finds all of its completions.
  */
 void ndv_kverbs_ring_doorbell(struct ndv_ib_qp *qp)
 {
-	if (in_task() && !irqs_disabled())
-		ndv_doorbell(to_ndv_pd(qp->ib.pd)->context, qp->ib.qp_num);
-	else
+	if (!in_task() || irqs_disabled()) {
 		ndv_doorbell_deferred(qp->engine);
+		return;
+	}
+	local_bh_disable();
+	ndv_doorbell(to_ndv_pd(qp->ib.pd)->context, qp->ib.qp_num);
+	local_bh_enable();
 }
 
 void ndv_kverbs_write_scatter_list(struct ndv_wqe_data_seg *list, u32 room,

@@ -5,6 +5,7 @@
 
 #include "kernel/driver.h"
 #include "kernel/kverbs.h"
+#include "kernel/paging.h"
 
 NDV_SAME_VALUE(NDV_ACCESS_LOCAL_WRITE, IB_ACCESS_LOCAL_WRITE);
 NDV_SAME_VALUE(NDV_ACCESS_REMOTE_WRITE, IB_ACCESS_REMOTE_WRITE);
@@ -12,12 +13,15 @@ NDV_SAME_VALUE(NDV_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_READ);
 NDV_SAME_VALUE(NDV_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
 NDV_SAME_VALUE(NDV_ACCESS_BIND, IB_ACCESS_MW_BIND);
 NDV_SAME_VALUE(NDV_ACCESS_ZERO_BASED, IB_ZERO_BASED);
+NDV_SAME_VALUE(NDV_ACCESS_ON_DEMAND, IB_ACCESS_ON_DEMAND);
 NDV_SAME_VALUE(NDV_ACCESS_OPTIONAL, IB_ACCESS_OPTIONAL);
 
 static int alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	struct ndv_ib_pd *pd = to_ndv_pd(ibpd);
 
+	if (udata)
+		pd->pager = rdma_udata_to_drv_context(udata, struct ndv_ib_context, ib)->pager;
 	pd->context = ndv_ib_caller_context(ibpd->device, udata);
 	return ndv_ib_no_request(udata) ?: ndv_pd_create(pd->context, &pd->engine);
 }
@@ -27,21 +31,44 @@ static int dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	return ndv_pd_destroy(to_ndv_pd(ibpd)->engine);
 }
 
+/* Linux does not track what a device writes to the pinned pages of a file, nor write it back. */
+static int check_persistence(struct ib_device *ibdev, u64 address, const struct ndv_mr_attr *attr)
+{
+	if (!(attr->access & NDV_ACCESS_FLUSH_PERSISTENT) ||
+	    ((attr->access & NDV_ACCESS_ON_DEMAND) &&
+	     !ndv_check_persistence(current->mm, address, attr->length)))
+		return 0;
+	ibdev_dbg(ibdev,
+		  "persistence needs an on-demand region over shared mappings of stored files\n");
+	return -EOPNOTSUPP;
+}
+
+static int mirror_range(struct ib_pd *ibpd, u64 address, u64 length, struct ndv_ib_pinned *pinned)
+{
+	struct ndv_mirror *mirror = ndv_mirror_create(to_ndv_pd(ibpd)->pager, address, length);
+
+	if (!IS_ERR(mirror))
+		pinned->mirror = mirror;
+	return PTR_ERR_OR_ZERO(mirror);
+}
+
 /* Checks @attr, and completes it with the pages at @address. */
-static int pin_region(struct ib_device *ibdev, u64 address, struct ndv_mr_attr *attr,
+static int pin_region(struct ib_pd *ibpd, u64 address, struct ndv_mr_attr *attr,
 		      struct ndv_ib_pinned *pinned)
 {
-	int err = ndv_mr_check(attr);
+	int err = ndv_mr_check(attr) ?: check_persistence(ibpd->device, address, attr);
 
 	*pinned = (struct ndv_ib_pinned){};
-	if (!err)
-		err = ndv_ib_pin_range(ibdev, address, attr->length, (int)attr->access, pinned);
 	if (err)
 		return err;
-	attr->memory.pages = pinned->pages;
-	attr->memory.start = offset_in_page(address);
-	attr->memory.shift = PAGE_SHIFT;
-	return 0;
+	if (attr->access & NDV_ACCESS_ON_DEMAND)
+		err = mirror_range(ibpd, address, attr->length, pinned);
+	else
+		err = ndv_ib_pin_range(ibpd->device, address, attr->length, (int)attr->access,
+				       pinned);
+	attr->memory = (struct ndv_memory){ pinned->pages, offset_in_page(address), PAGE_SHIFT,
+					    pinned->mirror };
+	return err;
 }
 
 static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u64 iova, int access,
@@ -61,7 +88,7 @@ static struct ib_mr *reg_user_mr(struct ib_pd *ibpd, u64 address, u64 length, u6
 	mr->attr.iova = iova;
 	mr->attr.length = length;
 	mr->attr.access = access;
-	err = pin_region(ibpd->device, address, &mr->attr, &mr->pinned);
+	err = pin_region(ibpd, address, &mr->attr, &mr->pinned);
 	if (!err)
 		err = ndv_mr_create(&mr->attr, &mr->engine);
 	if (err) {
@@ -88,7 +115,7 @@ bool ndv_ib_mr_is_registered(void *owner)
 static int move_region(struct ndv_ib_mr *mr, u64 address, struct ndv_mr_attr *attr)
 {
 	struct ndv_ib_pinned pinned;
-	int err = pin_region(mr->ib.device, address, attr, &pinned);
+	int err = pin_region(mr->ib.pd, address, attr, &pinned);
 
 	if (err)
 		return err;
@@ -104,6 +131,8 @@ static int move_region(struct ndv_ib_mr *mr, u64 address, struct ndv_mr_attr *at
 /* Pages pinned for reading may be a file's, or the zero page: writing needs a pin of its own. */
 static bool pin_allows(const struct ndv_ib_pinned *pinned, u32 access)
 {
+	if (pinned->mirror || (access & (NDV_ACCESS_ON_DEMAND | NDV_ACCESS_FLUSH_PERSISTENT)))
+		return false;
 	return !pinned->umem || pinned->umem->writable || !ib_access_writable((int)access);
 }
 
@@ -169,6 +198,7 @@ static int dealloc_mw(struct ib_mw *ibmw)
 }
 
 const struct ib_device_ops ndv_ib_mr_ops = {
+	.advise_mr = ndv_ib_advise_mr,
 	.alloc_mw = alloc_mw,
 	.alloc_pd = alloc_pd,
 	.dealloc_mw = dealloc_mw,

@@ -8,6 +8,7 @@
 #include <linux/crc32.h>
 #include <linux/errno.h>
 #include <linux/kernel.h>
+#include <linux/mm.h>
 #include <linux/mutex.h>
 #include <linux/random.h>
 #include <linux/sched.h>
@@ -15,6 +16,7 @@
 #include <linux/string.h>
 #include <linux/types.h>
 #include <linux/wait.h>
+#include <linux/xarray.h>
 
 #ifndef CONFIG_INFINIBAND_VIRT_DMA
 #error "Like every software RDMA device, ndverbs needs a kernel without CONFIG_HIGHMEM"
@@ -114,11 +116,14 @@ struct ndv_page {
 	u32 run; /* bytes that follow it without a break */
 };
 
+struct ndv_mirror;
+
 /* The pages of a region. */
 struct ndv_memory {
 	const struct ndv_page *pages;
-	u32 start; /* the region's offset in the first page */
-	u32 shift; /* a consumer in the kernel chooses its own size of page */
+	u32 start;		   /* the region's offset in the first page */
+	u32 shift;		   /* a consumer in the kernel chooses its own size of page */
+	struct ndv_mirror *mirror; /* of an on-demand region, which has no @pages */
 };
 
 static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
@@ -130,11 +135,69 @@ static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
 static inline u32 ndv_memory_run(const struct ndv_memory *memory, u64 offset)
 {
 	offset += memory->start;
+	if (unlikely(memory->mirror))
+		return PAGE_SIZE - offset_in_page(offset);
 	return memory->pages[offset >> memory->shift].run - (offset & (BIT(memory->shift) - 1));
 }
 
 #define ndv_memory_unmap(address) ((void)(address))
 #define ndv_memory_is_flat(memory) false
 #define ndv_memory_is_revoked(memory, offset, length, writes) false
+#define ndv_memory_is_on_demand(memory) (!!(memory)->mirror)
+
+#define NDV_PAGE_WRITABLE 1U /* a tag of a mirror's entries */
+
+/* Softirqs stay off while there is one, since whoever takes a page away spins. */
+struct ndv_hold {
+	struct ndv_mirror *mirror;
+	atomic_t *holders;
+	struct xa_state position;
+};
+
+/* mirror.c. The first returns the mirror's entry. */
+void *ndv_hold_page(struct ndv_hold *hold, struct ndv_mirror *mirror, unsigned long index);
+void ndv_memory_let_go(struct ndv_hold *hold);
+
+static inline void *ndv_page_of_entry(void *entry, bool writes)
+{
+	if (xa_is_internal(entry) || (writes && xa_pointer_tag(entry) != NDV_PAGE_WRITABLE))
+		return NULL;
+	return xa_untag_pointer(entry);
+}
+
+static inline void *ndv_memory_hold(const struct ndv_memory *memory, u64 offset, bool writes,
+				    struct ndv_hold *hold)
+{
+	const u64 at = offset + memory->start;
+	const bool is_next =
+		hold->mirror == memory->mirror && hold->position.xa_index + 1 == at >> PAGE_SHIFT;
+	void *entry = is_next ? xas_next(&hold->position) :
+				ndv_hold_page(hold, memory->mirror, at >> PAGE_SHIFT);
+	void *page = ndv_page_of_entry(entry, writes);
+
+	return page ? page + offset_in_page(at) : NULL;
+}
+
+static inline bool ndv_try_copy(void *to, const void *from, u32 length)
+{
+	const u32 body = length - sizeof(u64);
+	u64 last;
+
+	if (length < sizeof(last)) {
+		memmove(to, from, length);
+		return true;
+	}
+	memcpy(&last, from + body, sizeof(last));
+	if (unlikely((uintptr_t)to - (uintptr_t)from + length < 2 * (uintptr_t)length))
+		memmove(to, from, body);
+	else
+		memcpy(to, from, body);
+	/* A program may poll the end of the buffer. */
+	smp_wmb();
+	memcpy(to + body, &last, sizeof(last));
+	return true;
+}
+
+#define ndv_try_access(function, argument) ((function)(argument), true)
 
 #endif

@@ -5,6 +5,7 @@
 #include <rdma/ib_umem.h>
 
 #include "kernel/driver.h"
+#include "kernel/paging.h"
 
 /* Each scatterlist entry is physically contiguous, and so is one run of the linear mapping. */
 static void list_pages(struct ib_umem *umem, struct ndv_page *next)
@@ -49,6 +50,8 @@ int ndv_ib_pin_range(struct ib_device *ibdev, u64 address, u64 length, int acces
 /* Marks the pages dirty if they were pinned for writing. */
 void ndv_ib_unpin_range(struct ndv_ib_pinned *pinned)
 {
+	if (pinned->mirror)
+		ndv_mirror_close(pinned->mirror);
 	ib_umem_release(pinned->umem);
 	ndv_free(pinned->pages);
 }
@@ -78,7 +81,7 @@ static void *map_ring(const struct ndv_ib_pinned *ring)
 int ndv_ib_pin_ring(void *owner, u64 address, u32 length, struct ndv_pin *pin)
 {
 	struct ndv_ib_context *context = owner;
-	struct ndv_ib_pinned ring;
+	struct ndv_ib_pinned ring = {};
 	int err;
 
 	if (!context) {

@@ -37,6 +37,7 @@ struct burst {
 	struct dst_entry *route;
 	struct ndv_path path;
 	u16 source_port;
+	gfp_t gfp;
 	struct sk_buff *batch; /* without its headers; NULL for none */
 	bool charged;	       /* the batch counts towards MAX_QUEUED */
 	struct page_frag memory;
@@ -151,6 +152,10 @@ static void send_batch(struct burst *burst)
 	if (!skb)
 		return;
 	burst->batch = NULL;
+	if (!skb->len) {
+		consume_skb(skb);
+		return;
+	}
 	push_headers(skb, &burst->path, htons(burst->source_port));
 	if (skb_shinfo(skb)->gso_segs > 1)
 		ask_for_segmentation(skb, burst->sk->sk_family == AF_INET);
@@ -174,6 +179,9 @@ static bool begin_burst(struct burst *burst, struct ndv_ib_device *dev, struct s
 	const int ifindex = READ_ONCE(dev->port.ifindexes[frame->path->sgid_index]);
 	struct dst_entry *route;
 
+	/* Reclaim may be waiting for the kernel's own I/O, and so that may use its reserves. */
+	burst->gfp = GFP_ATOMIC | __GFP_NOWARN |
+		     (xa_load(&dev->kernel_qps, frame->header.src_qpn) ? __GFP_MEMALLOC : 0);
 	burst->sk = sk;
 	burst->path = ndv_roce_path(frame);
 	burst->source_port = ndv_roce_source_port(frame);
@@ -189,8 +197,7 @@ static struct sk_buff *alloc_packet(const struct burst *burst, u32 size)
 	const struct net_device *netdev = burst->route->dev;
 	const u32 headroom =
 		LL_RESERVED_SPACE(netdev) + ip_header_size(&burst->path) + sizeof(struct udphdr);
-	struct sk_buff *skb =
-		alloc_skb(headroom + size + netdev->needed_tailroom, GFP_ATOMIC | __GFP_NOWARN);
+	struct sk_buff *skb = alloc_skb(headroom + size + netdev->needed_tailroom, burst->gfp);
 
 	if (skb)
 		skb_reserve(skb, (int)headroom);
@@ -207,7 +214,10 @@ static bool send_alone(struct burst *burst, struct ndv_device *engine,
 	skb = alloc_packet(burst, size);
 	if (!skb)
 		return false;
-	ndv_roce_encode(engine, frame, &envelope, skb_put(skb, size));
+	if (!ndv_roce_encode(engine, frame, &envelope, skb_put(skb, size))) {
+		consume_skb(skb);
+		return false;
+	}
 	push_headers(skb, &burst->path, htons(burst->source_port));
 	transmit(burst, skb, is_unbounded(&frame->header));
 	return true;
@@ -237,6 +247,27 @@ static void append_bytes(struct sk_buff *skb, struct page_frag *memory, u32 size
 	skb_shinfo(skb)->gso_segs++;
 }
 
+static bool begin_batch(struct burst *burst, const struct ndv_frame *frame, u32 size)
+{
+	burst->batch = alloc_packet(burst, 0);
+	if (burst->batch)
+		skb_shinfo(burst->batch)->gso_size = size;
+	burst->charged = is_unbounded(&frame->header);
+	return burst->batch;
+}
+
+/* A single page is too small for the largest packets, and would be offered again and again. */
+static bool find_memory_for(struct page_frag *memory, u32 size)
+{
+	if (!skb_page_frag_refill(size, memory, GFP_ATOMIC | __GFP_NOWARN))
+		return false;
+	if (size > memory->size) {
+		put_page(memory->page);
+		memory->page = NULL;
+	}
+	return memory->page;
+}
+
 /* A packet lies in one fragment, so that a receiver on this machine can read it in place. */
 static bool add_to_batch(struct burst *burst, struct ndv_device *engine,
 			 const struct ndv_frame *frame, u32 size)
@@ -248,23 +279,18 @@ static bool add_to_batch(struct burst *burst, struct ndv_device *engine,
 		send_batch(burst);
 	if (!burst->batch && (frame->header.flags & NDV_FRAME_LAST || !frame->header.length))
 		return false;
-	if (!skb_page_frag_refill(size, memory, GFP_ATOMIC | __GFP_NOWARN) ||
-	    size > memory->size - memory->offset)
+	if (!find_memory_for(memory, size))
 		return false;
-	if (!burst->batch) {
-		burst->batch = alloc_packet(burst, 0);
-		if (!burst->batch)
-			return false;
-		skb_shinfo(burst->batch)->gso_size = size;
-		burst->charged = is_unbounded(&frame->header);
-	}
-	envelope.ip_id = skb_shinfo(burst->batch)->gso_segs;
-	ndv_roce_encode(engine, frame, &envelope, page_address(memory->page) + memory->offset);
+	envelope.ip_id = burst->batch ? skb_shinfo(burst->batch)->gso_segs : 0;
+	if (!burst->batch && !begin_batch(burst, frame, size))
+		return false;
+	if (!ndv_roce_encode(engine, frame, &envelope, page_address(memory->page) + memory->offset))
+		return false;
 	append_bytes(burst->batch, memory, size);
 	return true;
 }
 
-/* A shortage of memory is waited out, so that it uses up no retry. */
+/* A shortage of memory, or a missing page, is waited out, so that it uses up no retry. */
 static enum ndv_link_verdict send_in_burst(struct burst *burst, struct ndv_device *engine,
 					   const struct ndv_frame *frame)
 {
@@ -311,8 +337,9 @@ void ndv_ib_wire_exit(void)
 {
 	int cpu;
 
-	for_each_possible_cpu(cpu) if (per_cpu(bursts, cpu).memory.page)
-		put_page(per_cpu(bursts, cpu).memory.page);
+	for_each_possible_cpu(cpu)
+		if (per_cpu(bursts, cpu).memory.page)
+			put_page(per_cpu(bursts, cpu).memory.page);
 }
 
 static const struct ndv_link_ops wire_ops = { .send = send_frame, .flush = end_burst };

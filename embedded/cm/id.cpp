@@ -323,8 +323,10 @@ ib_uverbs_qp_attr Id::qp_attributes(uint32_t qp_state) const {
   if (qp_state == NDV_QPS_INIT) {
     attr.qp_attr_mask |= NDV_QP_ACCESS | NDV_QP_PKEY_INDEX | NDV_QP_PORT;
     attr.qp_access_flags = NDV_ACCESS_REMOTE_WRITE;
-    attr.qp_access_flags |=
-        terms.responder_resources != 0 ? NDV_ACCESS_REMOTE_READ | NDV_ACCESS_REMOTE_ATOMIC : 0;
+    attr.qp_access_flags |= terms.responder_resources != 0
+                                ? NDV_ACCESS_REMOTE_READ | NDV_ACCESS_REMOTE_ATOMIC |
+                                      NDV_ACCESS_FLUSH_GLOBAL | NDV_ACCESS_FLUSH_PERSISTENT
+                                : 0;
   } else if (qp_state == NDV_QPS_RTR) {
     attr.qp_attr_mask |= NDV_QP_PATH | NDV_QP_PATH_MTU | NDV_QP_DEST_QPN | NDV_QP_RQ_PSN;
     attr.qp_attr_mask |= reliable ? NDV_QP_MAX_DEST_RD_ATOMIC | NDV_QP_MIN_RNR_TIMER : 0;

@@ -13,6 +13,7 @@ add_library(ndv_host STATIC
   link_model.cpp
   mapping.cpp
   memory_watch.cpp
+  paging.cpp
   peer_watch.cpp
   planned_failures.cpp
   progress.cpp

@@ -10,9 +10,9 @@ namespace ndv::host {
 MemoryWatch::Index* MemoryWatch::index_ = new Index;
 
 MemoryWatch::MemoryWatch(const ndv_mr_attr& attr, Observer* observer)
-    : bytes_(AddressRange::of(attr.memory.start, attr.length)),
+    : bytes_(held_range(attr)),
       observer_(observer),
-      marks_(static_cast<u8*>(std::calloc(pages().length() / page_size(), 1)), std::free),
+      marks_(static_cast<u8*>(std::calloc(pages().length() / page_size() + 1, 1)), std::free),
       spare_(ByStart{{pages().start, this}}.extract(pages().start)) {
   if (!marks_) {
     throw std::bad_alloc();

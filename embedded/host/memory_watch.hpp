@@ -19,6 +19,11 @@
 
 namespace ndv::host {
 
+// What a region keeps hold of, which for an on-demand one is nothing.
+inline AddressRange held_range(const ndv_mr_attr& attr) {
+  return attr.memory.on_demand ? AddressRange{} : AddressRange::of(attr.memory.start, attr.length);
+}
+
 // One for each range that is registered. An allocator may be behind any call that takes pages away,
 // with its own locks held, so only the constructor and the destructor use the heap.
 class MemoryWatch {

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "embedded/host/call.hpp"
+#include "embedded/host/paging.hpp"
 #include "embedded/host/planned_failures.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 #include "engine/roce/grh.h"
@@ -229,6 +230,8 @@ ndv_host_ops DataPath::make_ops(const DataPathServices& services) {
       .await_links = [](void* host) { of(host).link_.peers().await_orders(); },
       .is_registered = nullptr,
       .load_pages = nullptr,
+      .serve_pages = [](void*, ndv_page_request* request) { return host::serve_pages(*request); },
+      .forget_pages = nullptr,
       .event = services.event,
       .completion_event = services.completion_event,
       .debug =

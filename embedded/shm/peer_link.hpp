@@ -190,7 +190,7 @@ class alignas(host::kWriterSpacing) PeerLink : public ndv_link {
   // peer_link_faults.cpp
   void fit_payload();
   bool times_frames(const host::Lane& lane);
-  void put_timed(host::Lane& lane, const ndv_frame& frame);
+  bool put_timed(host::Lane& lane, const ndv_frame& frame);
   void receive_timed(const Slot& slot, const u8* payload);
   void deliver_timed(ndv_frame_header header, const ndv_path& path, std::span<const u8> payload);
   void publish_first_held();

@@ -43,18 +43,19 @@ bool PeerLink::times_frames(const host::Lane& lane) {
   return lane.has_fault() || last_arrival_ != 0;
 }
 
-// Needs the lock.
-void PeerLink::put_timed(host::Lane& lane, const ndv_frame& frame) {
+// Needs the lock. Returns as RingWriter::fill() does.
+bool PeerLink::put_timed(host::Lane& lane, const ndv_frame& frame) {
   const std::optional<host::Arrival> arrival = lane.carry(frame.header);
   if (!arrival) {
     ndv_link_dropped(home_.device, frame.header.src_qpn, "a frame is lost to an injected fault");
-    return;
+    return true;
   }
   last_arrival_ = std::max({last_arrival_, arrival->time, u64{1}});
   const auto reservation = writer_.reserve(frame, 0, reader_.consumed(), kTimed, &*arrival);
-  RingWriter::fill(reservation, frame);
+  const bool is_filled = RingWriter::fill(reservation, frame);
   RingWriter::publish(reservation);
   notify();
+  return is_filled;
 }
 
 // These three need the right to read.

@@ -89,19 +89,24 @@ ndv_link_verdict PeerLink::send(const ndv_frame& frame, u64 receipt) {
   }
   if (host::Lane* lane = lane_.load(std::memory_order_relaxed); ndv_unlikely(lane != nullptr)) {
     if (is_timed_) {
-      put_timed(*lane, frame);
-      return NDV_LINK_TAKEN;
+      return put_timed(*lane, frame) ? NDV_LINK_TAKEN : NDV_LINK_BUSY;
     }
     lane->count(frame.header);
   }
   const auto reservation = writer_.reserve(frame, receipt, reader_.consumed());
+  bool is_filled = true;
   if (frame.header.length <= kLongestLockedCopy || !has_payload(frame.header.op)) {
-    RingWriter::fill(reservation, frame);
+    is_filled = RingWriter::fill(reservation, frame);
   } else {
-    BulkCopier::Copy copy = copier_.begin(frame.header.length);
+    const bool is_on_demand = ndv_payload_is_on_demand(&frame.payload);
+    BulkCopier::Copy copy = is_on_demand ? BulkCopier::Copy{} : copier_.begin(frame.header.length);
     ++copying_;
     guard.unlock();
-    copy.run(frame.payload, reservation.payload);
+    if (is_on_demand) {
+      is_filled = RingWriter::fill(reservation, frame);
+    } else {
+      copy.run(frame.payload, reservation.payload);
+    }
     guard.lock();
     --copying_;
     copier_.end(copy);
@@ -109,7 +114,7 @@ ndv_link_verdict PeerLink::send(const ndv_frame& frame, u64 receipt) {
   RingWriter::publish(reservation);
   skips_.store(first_skips_.load(std::memory_order_relaxed), std::memory_order_relaxed);
   notify();
-  return NDV_LINK_TAKEN;
+  return is_filled ? NDV_LINK_TAKEN : NDV_LINK_BUSY;
 }
 
 ndv_apart bool PeerLink::carry_out(const ndv_frame& frame) {
@@ -162,7 +167,8 @@ PeerLink::Room PeerLink::room_for(const ndv_frame& frame) {
 void PeerLink::put(const ndv_frame& frame) {
   host::Lane* lane = lane_.load(std::memory_order_relaxed);
   if (is_timed_) {
-    return put_timed(*lane, frame);
+    put_timed(*lane, frame);
+    return;
   }
   if (lane != nullptr) {
     lane->count(frame.header);

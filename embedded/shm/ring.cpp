@@ -90,10 +90,12 @@ RingWriter::Reservation RingWriter::reserve(const ndv_frame& frame, u64 receipt,
   return {&slot, static_cast<u16>(count + 1), fits_inline(frame.header) ? beside : bulk};
 }
 
-void RingWriter::fill(const Reservation& reservation, const ndv_frame& frame) {
-  if (has_payload(frame.header.op)) {
-    ndv_payload_read(&frame.payload, reservation.payload);
+bool RingWriter::fill(const Reservation& reservation, const ndv_frame& frame) {
+  if (!has_payload(frame.header.op) || ndv_payload_read(&frame.payload, reservation.payload)) {
+    return true;
   }
+  reservation.slot->header.dest_qpn = 0;
+  return false;
 }
 
 bool RingWriter::is_refused(u16 count) const {

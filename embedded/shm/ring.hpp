@@ -171,7 +171,8 @@ class RingWriter : public RingEnd {
   // Only after has_room_for(), or for a frame from the wire, has_room_for_any().
   Reservation reserve(const ndv_frame& frame, u64 receipt, Consumed opposite, u16 flags = 0,
                       const host::Arrival* arrival = nullptr);
-  static void fill(const Reservation& reservation, const ndv_frame& frame);
+  // False if a page is missing. The frame is then for no QP, and its reader refuses it.
+  static bool fill(const Reservation& reservation, const ndv_frame& frame);
   static void publish(const Reservation& reservation) {
     ndv_store_release(&reservation.slot->stamp, reservation.stamp);
   }

@@ -182,9 +182,9 @@ class Inspector final : ndv_inspector, public host::Observer {
   void report_gone(const ndv_accessor& by, const Region* region, const Party& taker);
   bool is_freed(const ndv_accessor& by, const ndv_span& span);
   void excuse_sources(AddressRange range);
-  void place(ndv_accessor by, const ndv_payload* to, ndv_source from);
+  bool place(ndv_accessor by, const ndv_payload* to, ndv_source from);
   void place_write(const ndv_accessor& by, AddressRange range, ndv_source from);
-  u64 apply_atomic(ndv_accessor by, const ndv_frame_header* header, u64* word);
+  void updating(ndv_accessor by, const ndv_span* word);
   void exposing(ndv_accessor by, const ndv_span* span);
   void lacks_memory(ndv_accessor by, u32 key);
   void polled() { landings_.land(); }

@@ -104,7 +104,19 @@ void Inspector::excuse_sources(AddressRange range) {
   }
 }
 
-void Inspector::place(ndv_accessor by, const ndv_payload* to, ndv_source from) {
+// Only the engine may touch on-demand memory, and so data lands at once where that is concerned.
+bool Inspector::place(ndv_accessor by, const ndv_payload* to, ndv_source from) {
+  if (ndv_payload_is_on_demand(to) || ndv_payload_is_on_demand(from.payload)) {
+    u32 length = 0;
+    landings_.land();
+    for (const ndv_span& span : std::span(to->spans, to->count)) {
+      if (span.length != 0) {
+        excuse_sources(range_of(span));
+      }
+      length += span.length;
+    }
+    return ndv_payload_copy(to, from, length);
+  }
   for (const ndv_span& span : std::span(to->spans, to->count)) {
     if (span.length == 0) {
       continue;
@@ -121,6 +133,7 @@ void Inspector::place(ndv_accessor by, const ndv_payload* to, ndv_source from) {
     from.offset += span.length;
   }
   has_waiting_ = has_waiting_ || !landings_.is_empty();
+  return true;
 }
 
 // As on PCIe, a write that is not relaxed pushes all earlier ones ahead of it. A relaxed one lands
@@ -144,17 +157,14 @@ void Inspector::place_write(const ndv_accessor& by, AddressRange range, ndv_sour
   landings_.write(range, from);
 }
 
-u64 Inspector::apply_atomic(ndv_accessor by, const ndv_frame_header* header, u64* word) {
-  const ndv_memory memory{reinterpret_cast<u8*>(word), nullptr};
-  const ndv_span span{&memory, 0, sizeof(*word), 0};
-  exposing(by, &span);
-  excuse_sources(range_of(span));
-  return ndv_apply_atomic(header, word);
+void Inspector::updating(ndv_accessor by, const ndv_span* word) {
+  exposing(by, word);
+  excuse_sources(range_of(*word));
 }
 
 void Inspector::exposing(ndv_accessor by, const ndv_span* span) {
   landings_.land();
-  if (span->length != 0) {
+  if (span->length != 0 && !ndv_span_is_on_demand(span)) {
     is_freed(by, *span);
     landings_.read(range_of(*span));
   }

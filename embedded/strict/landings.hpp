@@ -18,7 +18,8 @@
 namespace ndv::strict {
 
 inline AddressRange range_of(const ndv_span& span) {
-  return AddressRange::of(span.memory->start + span.offset, span.length);
+  const uintptr_t start = reinterpret_cast<uintptr_t>(span.memory->start) + span.offset;
+  return AddressRange{start, start + span.length};
 }
 
 class Landings {

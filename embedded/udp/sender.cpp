@@ -92,11 +92,11 @@ bool Sender::joins_batch(const ndv_path& path, u32 size) const {
          std::memcmp(&path, &path_, sizeof(path_)) == 0;
 }
 
-void Sender::add(const ndv_frame& frame) noexcept {
+bool Sender::add(const ndv_frame& frame) noexcept {
   if (ndv_gid_is_ipv4(frame.path->sgid) != ndv_gid_is_ipv4(frame.path->dgid)) {
     ndv_link_dropped(device_, frame.header.src_qpn,
                      "the source GID cannot reach the destination's IP version");
-    return;
+    return true;
   }
   const u32 size = ndv_roce_size(&frame);
   const ndv_path path = ndv_roce_path(&frame);
@@ -106,9 +106,13 @@ void Sender::add(const ndv_frame& frame) noexcept {
     path_ = path;
     segment_ = size;
   }
-  const ndv_envelope envelope{outlet().port, static_cast<u16>(packets_++), false, false};
-  ndv_roce_encode(device_, &frame, &envelope, &batch_[used_]);
+  const ndv_envelope envelope{outlet().port, static_cast<u16>(packets_), false, false};
+  if (!ndv_roce_encode(device_, &frame, &envelope, &batch_[used_])) {
+    return false;
+  }
+  ++packets_;
   used_ += size;
+  return true;
 }
 
 void Sender::flush() noexcept {

@@ -17,7 +17,8 @@ class Sender {
   Sender(Netdev netdev, ndv_device* device);
 
   // The packet may be held back until flush().
-  void add(const ndv_frame& frame) noexcept;
+  // False if a page of the payload is missing.
+  bool add(const ndv_frame& frame) noexcept;
   void flush() noexcept;
 
  private:

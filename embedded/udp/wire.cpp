@@ -76,7 +76,10 @@ ndv_link_verdict Wire::send(const ndv_frame& frame) {
       return verdict;
     }
   }
-  sender_.add(frame);
+  // The neighbours have their copy of a multicast, so that is not tried again.
+  if (!sender_.add(frame) && !ndv_frame_is_multicast(&frame.header)) {
+    return NDV_LINK_BUSY;
+  }
   if (frame.header.transport == NDV_QPT_UD) {
     sender_.flush();
   }

@@ -4,6 +4,7 @@
 
 #include <rdma/rdma_user_ioctl_cmds.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -30,6 +31,10 @@ class Attributes {
   std::span<const std::byte> input(std::uint16_t id) const;
   // An input of four or eight bytes. EINVAL if it is above `limit`.
   std::uint64_t number(std::uint16_t id, std::uint64_t limit) const;
+  // The object that a mandatory attribute names.
+  std::uint32_t handle(std::uint16_t id) const {
+    return std::min<std::uint64_t>(find(id)->data, UINT32_MAX);
+  }
 
   std::span<std::byte> output(std::uint16_t id) const;
   void mark_written(std::uint16_t id) const;

@@ -89,7 +89,9 @@ void query_device_ex(const Command& command) {
   require(request.comp_mask == 0 && request.reserved == 0, EINVAL, "a reserved field is set");
 
   response.base = device_attributes(context);
-  response.device_cap_flags_ex = NDV_DEVICE_CAPS;
+  response.device_cap_flags_ex = NDV_DEVICE_CAPS | NDV_CAPS_FLUSH | NDV_CAP_ATOMIC_WRITE;
+  response.odp_caps.general_caps = NDV_ODP_GENERAL_CAPS;
+  response.odp_caps.per_transport_caps = {NDV_ODP_RC_CAPS, 0, NDV_ODP_UD_CAPS};
   response.timestamp_mask = UINT64_MAX;
   response.hca_core_clock = NDV_CLOCK_KHZ;
   response.response_length =

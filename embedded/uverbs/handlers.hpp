@@ -31,6 +31,7 @@ void dealloc_pd(const Command& command);
 void reg_mr(const Command& command);
 void rereg_mr(const Command& command);
 void dereg_mr(const Command& command);
+void advise_mr(const Command& command);
 void alloc_mw(const Command& command);
 void dealloc_mw(const Command& command);
 

@@ -1,7 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Protection domains, regions and windows.
-#include <algorithm>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 
+#include <algorithm>
+#include <cstring>
+
+#include "embedded/host/paging.hpp"
+#include "embedded/host/planned_failures.hpp"
 #include "embedded/host/user_memory.hpp"
 #include "embedded/uverbs/handlers.hpp"
 #include "embedded/uverbs/lowered_limits.hpp"
@@ -29,10 +35,33 @@ void set_translation(ndv_mr_attr& attr, u64 start, u64 length, u64 iova) {
   attr.iova = iova;
 }
 
+void set_access(ndv_mr_attr& attr, u32 access) {
+  attr.access = access;
+  attr.memory.on_demand = (access & NDV_ACCESS_ON_DEMAND) != 0;
+}
+
+// Nothing need be mapped there yet.
+void check_on_demand(const ndv_mr_attr& attr) {
+  const auto start = reinterpret_cast<u64>(attr.memory.start);
+  const bool is_implicit = attr.length == NDV_IMPLICIT_LENGTH && start == 0;
+  if (!is_implicit) {
+    require_within("length", attr.length, device_limits().max_mr_size);
+    require(attr.length != 0 && start + attr.length > start, EINVAL,
+            "an on-demand region is empty, or wraps");
+  }
+  host::prepare_paging();
+}
+
 // Linux rounds a region out to whole pages, and refuses it only if that leaves none.
 void check_region(const ndv_mr_attr& attr) {
   const auto start = reinterpret_cast<u64>(attr.memory.start);
   require_success(ndv_mr_check(&attr));
+  require((attr.access & NDV_ACCESS_FLUSH_PERSISTENT) == 0 ||
+              host::is_persistent(host::AddressRange::of(attr.memory.start, attr.length)),
+          EOPNOTSUPP, "IBV_ACCESS_FLUSH_PERSISTENT needs shared mappings of stored files");
+  if (attr.memory.on_demand) {
+    return check_on_demand(attr);
+  }
   require_within("length", attr.length, device_limits().max_mr_size);
   if (attr.length == 0 && start % host::page_size() == 0) {
     refuse(EINVAL, "length 0 at addr %#llx, the start of a page, covers no page", start);
@@ -68,12 +97,11 @@ void reg_mr(const Command& command) {
   auto object = std::make_unique<Mr>();
   Mr& region = *object;
   set_translation(region.attr, request.start, request.length, request.hca_va);
-  region.attr.access = request.access_flags;
+  set_access(region.attr, request.access_flags);
   region.attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
   check_region(region.attr);
   Device& device = command.context().device();
-  region.locked =
-      device.count_as_locked(host::AddressRange::of(region.attr.memory.start, request.length));
+  region.locked = device.count_as_locked(host::held_range(region.attr));
   region.watch = std::make_unique<host::MemoryWatch>(region.attr, device.observer());
 
   response.mr_handle = command.objects().add(
@@ -100,14 +128,14 @@ void rereg_mr(const Command& command) {
     attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
   }
   if ((request.flags & kChangeAccess) != 0) {
-    attr.access = request.access_flags;
+    set_access(attr, request.access_flags);
   }
   check_region(attr);
 
-  const bool moves = (request.flags & kChangeTranslation) != 0;
+  const bool moves = (request.flags & kChangeTranslation) != 0 ||
+                     attr.memory.on_demand != region.attr.memory.on_demand;
   Device& device = command.context().device();
-  auto locked =
-      device.count_as_locked(host::AddressRange::of(attr.memory.start, moves ? attr.length : 0));
+  auto locked = device.count_as_locked(moves ? host::held_range(attr) : host::AddressRange{});
   auto successor = moves ? std::make_unique<host::MemoryWatch>(attr, device.observer()) : nullptr;
   require_success(region.watch->change_region(attr, successor.get()));
   region.attr = attr;
@@ -121,6 +149,35 @@ void rereg_mr(const Command& command) {
 
 void dereg_mr(const Command& command) {
   command.objects().destroy<Mr>(command.request<ib_uverbs_dereg_mr>().mr_handle);
+}
+
+// Advice that does not wait cannot fail for a hole.
+void advise_mr(const Command& command) {
+  require_unplanned(host::planned_error("ibv_advise_mr"));
+  const Attributes& attributes = command.attributes();
+  const Pd& pd = command.objects().get<Pd>(attributes.handle(UVERBS_ATTR_ADVISE_MR_PD_HANDLE));
+  const u64 advice = attributes.number(UVERBS_ATTR_ADVISE_MR_ADVICE, UINT32_MAX);
+  bool waits = attributes.number(UVERBS_ATTR_ADVISE_MR_FLAGS, IB_UVERBS_ADVISE_MR_FLAG_FLUSH) != 0;
+  const auto list = attributes.input(UVERBS_ATTR_ADVISE_MR_SGE_LIST);
+  require(list.size() % sizeof(ib_uverbs_sge) == 0, EINVAL, "the list ends within an element");
+  require(advice <= IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, EOPNOTSUPP,
+          "the advice is unknown");
+  const auto fault_in = [](const ndv_page_request* request, void* reports) {
+    const int result = host::prefetch(*request);
+    return *static_cast<bool*>(reports) ? result : 0;
+  };
+  const auto do_nothing = [](const ndv_page_request*, void*) { return 0; };
+  for (std::size_t at = 0; at < list.size(); at += sizeof(ib_uverbs_sge)) {
+    ib_uverbs_sge element;
+    std::memcpy(&element, &list[at], sizeof(element));
+    ndv_page_request request{};
+    request.length = element.length;
+    request.need =
+        advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE ? NDV_NEED_SINK : NDV_NEED_SOURCE;
+    require_success(ndv_mr_advise(
+        pd.pd, element.lkey, element.addr, &request,
+        advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT ? +do_nothing : +fault_in, &waits));
+  }
 }
 
 void alloc_mw(const Command& command) {

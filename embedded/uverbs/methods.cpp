@@ -110,6 +110,13 @@ constexpr AttributeSpec kQueryGidTable[] = {
     word(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES),
 };
 
+constexpr AttributeSpec kAdviseMr[] = {
+    {UVERBS_ATTR_ADVISE_MR_PD_HANDLE, kMandatory, 0, 0},
+    word(UVERBS_ATTR_ADVISE_MR_ADVICE),
+    {UVERBS_ATTR_ADVISE_MR_FLAGS, kMandatory, sizeof(u32), sizeof(u64)},
+    {UVERBS_ATTR_ADVISE_MR_SGE_LIST, kMandatory, sizeof(ib_uverbs_sge)},
+};
+
 constexpr AttributeSpec kDoorbell[] = {
     {NDV_ATTR_DOORBELL_QPN, kMandatory, sizeof(u32), sizeof(u32)},
 };
@@ -133,6 +140,7 @@ constexpr Method kMethods[] = {
      "ibv_query_gid"},
     {UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, kQueryGidTable, query_gid_table,
      "ibv_query_gid_table"},
+    {UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, kAdviseMr, advise_mr, "ibv_advise_mr"},
     {NDV_OBJECT_DOORBELL, NDV_METHOD_DOORBELL_RING, kDoorbell, ring_doorbell, "ibv_post_send"},
 };
 

@@ -35,6 +35,7 @@ struct ndv_pd {
 	struct ndv_context *context;
 	u32 number;
 	ndv_atomic_t users;
+	ndv_atomic_t on_demand; /* of its regions */
 };
 
 /* Allocates an object and counts it against its limit. NULL stands for ENOMEM. */

@@ -71,7 +71,8 @@ struct ndv_device {
 
 	u64 last_serial;
 	ndv_atomic_t in_use[2][NDV_RESOURCES]; /* by users, and by privileged contexts */
-	struct ndv_counts *counts;	       /* the host's, or @own_counts */
+	ndv_atomic_t waiting_datagrams;
+	struct ndv_counts *counts; /* the host's, or @own_counts */
 	struct ndv_counts own_counts;
 	u64 first_events[NDV_EVENT_COUNTS];
 	struct ndv_tally of_former_qps;		     /* under the mutex */

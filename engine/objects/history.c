@@ -136,6 +136,10 @@ static const char *name_of_access(u32 right)
 		return "remote read";
 	case NDV_ACCESS_REMOTE_ATOMIC:
 		return "remote atomic";
+	case NDV_ACCESS_FLUSH_GLOBAL:
+	case NDV_ACCESS_FLUSH_PERSISTENT:
+	case NDV_ACCESS_FLUSH:
+		return "flush";
 	case NDV_ACCESS_LOCAL_WRITE:
 		return "local write";
 	default:

@@ -79,12 +79,13 @@ bool ndv_sg_scatter(const struct ndv_pd *pd, struct ndv_sg_list list, u32 offset
 {
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_payload to = { spans, 0 };
+	bool copied;
 
 	if (!ndv_payload_resolve(pd, list, offset, length, NDV_ACCESS_LOCAL_WRITE, &to))
 		return false;
-	ndv_payload_copy(&to, from, length);
+	copied = ndv_payload_copy(&to, from, length);
 	ndv_payload_release(pd->context->device, &to);
-	return true;
+	return copied;
 }
 
 struct cursor {
@@ -92,8 +93,8 @@ struct cursor {
 	u32 done; /* in that span */
 };
 
-/* Maps the next byte, and trims @length to the run that starts there. */
-static u8 *map_next(struct cursor *cursor, u32 *length)
+/* Returns the next byte's offset in its memory, and trims @length to the run that starts there. */
+static u64 seek(struct cursor *cursor, u32 *length)
 {
 	const struct ndv_span *span;
 	u64 offset;
@@ -105,10 +106,21 @@ static u8 *map_next(struct cursor *cursor, u32 *length)
 	span = cursor->span;
 	offset = span->offset + cursor->done;
 	*length = ndv_min(*length, span->length - cursor->done);
-	if (!span->memory)
-		return (u8 *)(uintptr_t)offset;
-	*length = ndv_min(*length, ndv_memory_run(span->memory, offset));
-	return ndv_memory_map(span->memory, offset);
+	if (span->memory)
+		*length = ndv_min(*length, ndv_memory_run(span->memory, offset));
+	return offset;
+}
+
+static u8 *map_at(const struct ndv_span *span, u64 offset)
+{
+	return span->memory ? ndv_memory_map(span->memory, offset) : (u8 *)(uintptr_t)offset;
+}
+
+static u8 *map_next(struct cursor *cursor, u32 *length)
+{
+	const u64 offset = seek(cursor, length);
+
+	return map_at(cursor->span, offset);
 }
 
 static void unmap_and_advance(struct cursor *cursor, u8 *address, u32 length)
@@ -165,11 +177,52 @@ void ndv_copy_arrived(void *to, const void *from, u32 length)
 	copy_last_run(to, from, length, true);
 }
 
-void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length)
+static u8 *hold_next(struct cursor *cursor, u32 *length, bool writes, struct ndv_hold *hold)
+{
+	const u64 offset = seek(cursor, length);
+
+	if (!ndv_span_is_on_demand(cursor->span))
+		return map_at(cursor->span, offset);
+	return ndv_memory_hold(cursor->span->memory, offset, writes, hold);
+}
+
+static void step_past(struct cursor *cursor, u8 *address, u32 length)
+{
+	if (ndv_span_is_on_demand(cursor->span))
+		cursor->done += length;
+	else
+		unmap_and_advance(cursor, address, length);
+}
+
+static ndv_hot bool copy_on_demand(const struct ndv_payload *to, struct ndv_source from, u32 length)
+{
+	struct cursor sink = { to->spans, 0 };
+	struct cursor source = { from.payload->spans, from.offset };
+	struct ndv_hold sink_hold = { 0 }, source_hold = { 0 };
+	bool copied = true;
+
+	while (length && copied) {
+		u32 run = length;
+		u8 *sink_bytes = hold_next(&sink, &run, true, &sink_hold);
+		u8 *source_bytes = hold_next(&source, &run, false, &source_hold);
+
+		copied = sink_bytes && source_bytes && ndv_try_copy(sink_bytes, source_bytes, run);
+		step_past(&source, source_bytes, run);
+		step_past(&sink, sink_bytes, run);
+		length -= run;
+	}
+	ndv_memory_let_go(&source_hold);
+	ndv_memory_let_go(&sink_hold);
+	return copied;
+}
+
+bool ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 length)
 {
 	struct cursor sink = { to->spans, 0 };
 	struct cursor source = { from.payload->spans, from.offset };
 
+	if (ndv_payload_is_on_demand(to) || ndv_payload_is_on_demand(from.payload))
+		return copy_on_demand(to, from, length);
 	while (length) {
 		u32 run = length;
 		u8 *sink_bytes = map_next(&sink, &run);
@@ -183,12 +236,25 @@ void ndv_payload_copy(const struct ndv_payload *to, struct ndv_source from, u32 
 		unmap_and_advance(&source, source_bytes, run);
 		unmap_and_advance(&sink, sink_bytes, run);
 	}
+	return true;
 }
 
-void ndv_payload_read(const struct ndv_payload *payload, void *to)
+static ndv_apart bool read_on_demand(const struct ndv_payload *payload, void *to)
+{
+	struct ndv_span span = ndv_span_of(to, 0);
+	const struct ndv_payload sink = { &span, 1 };
+
+	for (u32 i = 0; i < payload->count; i++)
+		span.length += payload->spans[i].length;
+	return copy_on_demand(&sink, (struct ndv_source){ payload, 0 }, span.length);
+}
+
+bool ndv_payload_read(const struct ndv_payload *payload, void *to)
 {
 	u8 *sink = to;
 
+	if (ndv_payload_is_on_demand(payload))
+		return read_on_demand(payload, to);
 	for (u32 i = 0; i < payload->count; i++) {
 		struct cursor source = { &payload->spans[i], 0 };
 
@@ -201,4 +267,5 @@ void ndv_payload_read(const struct ndv_payload *payload, void *to)
 			sink += run;
 		}
 	}
+	return true;
 }

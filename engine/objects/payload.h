@@ -25,7 +25,7 @@ void ndv_payload_release(struct ndv_device *device, struct ndv_payload *payload)
 /* Do the keys allow the first @length bytes of @list? */
 bool ndv_sg_allows(const struct ndv_pd *pd, struct ndv_sg_list list, u32 length, u32 access);
 
-/* Copies into @list, unless a key forbids it. */
+/* Copies into @list, unless a key forbids it or a page is missing. */
 bool ndv_sg_scatter(const struct ndv_pd *pd, struct ndv_sg_list list, u32 offset,
 		    struct ndv_source from, u32 length);
 

@@ -43,7 +43,8 @@ struct ndv_qp {
 	u32 mtu_shift;
 	bool last_wqe_reported;
 	bool draining;
-	bool paused; /* the host's timer is set for a busy link, not for the requester's deadline */
+	bool paused; /* the host's timer is set for a busy link or for pages, and not for a deadline
+		      */
 	u32 link_generation;
 	struct ndv_link *link;	 /* of a connected QP; NULL while its peer is out of reach */
 	struct ndv_qp_attr attr; /* but for the state and the PSNs, which move */
@@ -218,6 +219,8 @@ bool ndv_qp_is_peer(struct ndv_qp *qp, const struct ndv_link *link, const struct
 
 /* Has the worker give the QP another turn shortly. */
 void ndv_qp_pause(struct ndv_qp *qp);
+/* Likewise after @delay, unless it is paused already. */
+void ndv_qp_pause_for(struct ndv_qp *qp, u64 delay);
 /* Sets the host's one timer for the earlier of the requester's deadline and the share's. */
 void ndv_qp_arm_timer(struct ndv_qp *qp);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What follows from a QP's state, whoever has changed it. */
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 
 static struct ndv_link *route_of(const struct ndv_qp *qp)
 {
@@ -94,6 +95,8 @@ void ndv_qp_set_state(struct ndv_qp *qp, enum ndv_qp_state state)
 	ndv_store(&qp->state, state);
 	qp->requester.short_link = NULL;
 	qp->responder.short_link = NULL;
+	if ((state == NDV_QPS_RESET || state >= NDV_QPS_SQE) && qp->device->ops->forget_pages)
+		qp->device->ops->forget_pages(qp->owner);
 	ndv_qp_export(qp);
 }
 
@@ -231,6 +234,7 @@ void ndv_qp_reset(struct ndv_qp *qp)
 	ndv_qp_wait_idle(qp);
 
 	ndv_lock(qp->lock);
+	ndv_backlog_empty(qp);
 	memset(req, 0, sizeof(*req));
 	memset(&qp->responder, 0, sizeof(qp->responder));
 	qp->responder.recv.segs = (void *)(qp->flights + qp->flight_mask + 1);

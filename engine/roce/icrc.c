@@ -55,13 +55,35 @@ static u32 compute(const struct ndv_path *path, const struct ndv_envelope *envel
 }
 
 /* The CRC travels with its least significant byte first. */
+static void put_crc(u8 *packet, u32 size, u32 crc)
+{
+	for (u32 i = 0; i < NDV_ICRC_SIZE; i++)
+		packet[size - NDV_ICRC_SIZE + i] = (u8)(crc >> 8 * i);
+}
+
+static u32 get_crc(const u8 *packet, u32 size)
+{
+	u32 crc = 0;
+
+	for (u32 i = 0; i < NDV_ICRC_SIZE; i++)
+		crc |= (u32)packet[size - NDV_ICRC_SIZE + i] << 8 * i;
+	return crc;
+}
+
+static u32 as_rxe(u32 crc, const u8 *packet, u32 size)
+{
+	return ndv_crc32(crc, packet, size - NDV_ICRC_SIZE);
+}
+
 void ndv_icrc_append(const struct ndv_path *path, const struct ndv_envelope *envelope, u8 *packet,
 		     u32 size)
 {
-	const u32 crc = compute(path, envelope, packet, size);
+	put_crc(packet, size, compute(path, envelope, packet, size));
+}
 
-	for (u32 i = 0; i < NDV_ICRC_SIZE; i++)
-		packet[size - NDV_ICRC_SIZE + i] = (u8)(crc >> 8 * i);
+void ndv_icrc_convert_for_rxe(u8 *packet, u32 size)
+{
+	put_crc(packet, size, as_rxe(get_crc(packet, size), packet, size));
 }
 
 static u32 multiply(u32 a, u32 b)
@@ -93,23 +115,32 @@ static u32 unwind(u32 difference, u32 bytes)
  * A CRC is linear, so a mismatch can be traced back to the word of the IPv4 header that holds the
  * id and the flags. The packet passes if no more than the id and don't-fragment differ there.
  */
-static bool other_id_explains(u32 difference, u32 size)
+static bool other_id_explains(u32 difference, u32 covered)
 {
 	const u32 from_id_on = sizeof(struct ndv_ipv4_header) -
 			       offsetof(struct ndv_ipv4_header, id) + sizeof(struct udp_header) +
-			       size - NDV_ICRC_SIZE;
+			       covered;
 	const u32 id_and_flag = 0xffffU | (NDV_IPV4_DONT_FRAGMENT >> 8) << 16;
 
 	return !(unwind(difference, from_id_on) & ~id_and_flag);
 }
 
+/* @covered counts the bytes that the CRC has run over since the UDP header. */
+static bool passes(const struct ndv_path *path, const struct ndv_envelope *envelope, u32 difference,
+		   u32 covered)
+{
+	return !difference || (envelope->id_unknown && ndv_gid_is_ipv4(path->dgid) &&
+			       other_id_explains(difference, covered));
+}
+
 bool ndv_icrc_matches(const struct ndv_path *path, const struct ndv_envelope *envelope,
 		      const u8 *packet, u32 size)
 {
-	u32 difference = compute(path, envelope, packet, size);
+	const u32 crc = compute(path, envelope, packet, size);
+	const u32 given = get_crc(packet, size);
+	const u32 covered = size - NDV_ICRC_SIZE;
 
-	for (u32 i = 0; i < NDV_ICRC_SIZE; i++)
-		difference ^= (u32)packet[size - NDV_ICRC_SIZE + i] << 8 * i;
-	return !difference || (envelope->id_unknown && ndv_gid_is_ipv4(path->dgid) &&
-			       other_id_explains(difference, size));
+	return passes(path, envelope, crc ^ given, covered) ||
+	       (packet[0] == NDV_FLUSH_OPCODE &&
+		passes(path, envelope, as_rxe(crc, packet, size) ^ given, 2 * covered));
 }

@@ -12,6 +12,7 @@
 #define BTH_BACKWARD_ECN 0x40U
 #define CNP_OPCODE 0x81U
 #define CNP_RESERVED_SIZE 16U
+#define FETH_MASK 0x3fU /* the rest is reserved */
 #define PKEY_FULL_MEMBER 0x8000U
 #define OPCODE_TRANSPORT_SHIFT 5
 #define OPCODE_OPERATION_MASK 0x1fU
@@ -24,13 +25,15 @@
 /* The headers that can follow the base header, in the order in which they do. */
 enum {
 	DETH = 1 << 0,
-	RETH = 1 << 1,
-	ATOMIC_ETH = 1 << 2,
-	AETH = 1 << 3,
-	ATOMIC_ACK_ETH = 1 << 4,
-	IMMDT_OR_IETH = 1 << 5,
-	PAYLOAD = 1 << 6,
-	CNP_RESERVED = 1 << 7,
+	FETH = 1 << 1,
+	RETH = 1 << 2,
+	ATOMIC_ETH = 1 << 3,
+	AETH = 1 << 4,
+	ATOMIC_ACK_ETH = 1 << 5,
+	IMMDT_OR_IETH = 1 << 6,
+	PAYLOAD = 1 << 7,
+	WORD = 1 << 8, /* the payload of an atomic write, which a frame has in its header */
+	CNP_RESERVED = 1 << 9,
 };
 
 #define FIRST NDV_FRAME_FIRST
@@ -44,7 +47,7 @@ enum {
 static const struct operation {
 	u8 op;
 	u8 flags;
-	u8 extensions;
+	u16 extensions;
 } operations[] = {
 	[0x00] = { NDV_FRAME_SEND, FIRST, PAYLOAD },
 	[0x01] = { NDV_FRAME_SEND, 0, PAYLOAD },
@@ -69,6 +72,8 @@ static const struct operation {
 	[0x14] = { NDV_FRAME_FETCH_ADD, ONLY, ATOMIC_ETH },
 	[0x16] = { NDV_FRAME_SEND, LAST | INVALIDATE, IMMDT_OR_IETH | PAYLOAD },
 	[0x17] = { NDV_FRAME_SEND, ONLY | INVALIDATE, IMMDT_OR_IETH | PAYLOAD },
+	[NDV_FLUSH_OPCODE] = { NDV_FRAME_FLUSH, ONLY, FETH | RETH },
+	[0x1d] = { NDV_FRAME_ATOMIC_WRITE, ONLY, RETH | WORD },
 };
 
 #define OPERATIONS ((u32)(sizeof(operations) / sizeof(operations[0])))
@@ -106,20 +111,21 @@ static u8 opcode_of(const struct ndv_frame_header *header)
 	return (u8)(transport << OPCODE_TRANSPORT_SHIFT | operation);
 }
 
-static u8 extensions_of(u8 opcode)
+static u16 extensions_of(u8 opcode)
 {
 	return operation_of(opcode)->extensions | (transport_of(opcode) == NDV_QPT_UD ? DETH : 0);
 }
 
-static u32 headers_size(u8 extensions)
+static u32 headers_size(u16 extensions)
 {
 	return NDV_BTH_SIZE + (extensions & DETH ? 8 : 0) + (extensions & RETH ? 16 : 0) +
 	       (extensions & ATOMIC_ETH ? 28 : 0) + (extensions & AETH ? 4 : 0) +
 	       (extensions & ATOMIC_ACK_ETH ? 8 : 0) + (extensions & IMMDT_OR_IETH ? 4 : 0) +
+	       (extensions & FETH ? 4 : 0) + (extensions & WORD ? 8 : 0) +
 	       (extensions & CNP_RESERVED ? CNP_RESERVED_SIZE : 0);
 }
 
-static u32 payload_size(const struct ndv_frame_header *header, u8 extensions)
+static u32 payload_size(const struct ndv_frame_header *header, u16 extensions)
 {
 	return extensions & PAYLOAD ? header->length : 0;
 }
@@ -169,7 +175,7 @@ struct ndv_path ndv_roce_path(const struct ndv_frame *frame)
 
 u32 ndv_roce_size(const struct ndv_frame *frame)
 {
-	const u8 extensions = extensions_of(opcode_of(&frame->header));
+	const u16 extensions = extensions_of(opcode_of(&frame->header));
 	const u32 payload = payload_size(&frame->header, extensions);
 
 	return headers_size(extensions) + payload + padding(payload) + NDV_ICRC_SIZE;
@@ -191,18 +197,20 @@ static u64 get(const u8 **at, u32 bytes)
 	return value;
 }
 
-static void put_extensions(u8 **at, const struct ndv_frame_header *header, u8 extensions)
+static void put_extensions(u8 **at, const struct ndv_frame_header *header, u16 extensions)
 {
 	if (extensions & DETH) {
 		put(at, header->key, 4);
 		put(at, header->src_qpn, 4);
 	}
+	if (extensions & FETH)
+		put(at, header->imm, 4);
 	if (extensions & (RETH | ATOMIC_ETH)) {
 		put(at, header->address, 8);
 		put(at, header->key, 4);
 	}
 	if (extensions & RETH)
-		put(at, extensions & PAYLOAD ? header->total : header->length, 4);
+		put(at, header->op == NDV_FRAME_READ ? header->length : header->total, 4);
 	if (extensions & AETH) {
 		put(at, header->syndrome, 1);
 		put(at, header->imm, 3);
@@ -213,18 +221,24 @@ static void put_extensions(u8 **at, const struct ndv_frame_header *header, u8 ex
 		put(at, header->compare, 8);
 	if (extensions & IMMDT_OR_IETH)
 		put(at, header->imm, 4);
+	if (extensions & WORD) {
+		memcpy(*at, &header->operand, sizeof(u64));
+		*at += sizeof(u64);
+	}
 	if (extensions & CNP_RESERVED) {
 		memset(*at, 0, CNP_RESERVED_SIZE);
 		*at += CNP_RESERVED_SIZE;
 	}
 }
 
-static void get_extensions(const u8 **at, struct ndv_frame_header *header, u8 extensions)
+static void get_extensions(const u8 **at, struct ndv_frame_header *header, u16 extensions)
 {
 	if (extensions & DETH) {
 		header->key = (u32)get(at, 4);
 		header->src_qpn = get(at, 4) & NDV_QPN_MASK;
 	}
+	if (extensions & FETH)
+		header->imm = (u32)get(at, 4) & FETH_MASK;
 	if (extensions & (RETH | ATOMIC_ETH)) {
 		header->address = get(at, 8);
 		header->key = (u32)get(at, 4);
@@ -241,13 +255,15 @@ static void get_extensions(const u8 **at, struct ndv_frame_header *header, u8 ex
 		header->compare = get(at, 8);
 	if (extensions & IMMDT_OR_IETH)
 		header->imm = (u32)get(at, 4);
+	if (extensions & WORD)
+		memcpy(&header->operand, *at, sizeof(u64));
 }
 
-void ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet)
+bool ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet)
 {
 	const struct ndv_frame_header *header = &frame->header;
 	const u8 opcode = opcode_of(header);
-	const u8 extensions = extensions_of(opcode);
+	const u16 extensions = extensions_of(opcode);
 	const u32 payload = payload_size(header, extensions);
 	const u8 solicited = header->flags & NDV_FRAME_SOLICITED ? BTH_SOLICITED : 0;
 	const bool notifies = opcode == CNP_OPCODE;
@@ -261,17 +277,23 @@ void ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *en
 	put(&at, header->flags & NDV_FRAME_WANTS_ACK ? BTH_WANTS_ACK : 0, 1);
 	put(&at, header->psn, 3);
 	put_extensions(&at, header, extensions);
-	ndv_payload_read(&frame->payload, at);
+	if (!ndv_payload_read(&frame->payload, at))
+		return false;
 	at += payload;
 	put(&at, 0, padding(payload));
 	ndv_icrc_append(frame->path, envelope, packet, (u32)(at - packet) + NDV_ICRC_SIZE);
+	return true;
 }
 
-void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
+bool ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
 		     const struct ndv_envelope *envelope, u8 *packet)
 {
-	ndv_roce_write(frame, envelope, packet);
+	if (!ndv_roce_write(frame, envelope, packet))
+		return false;
+	if (frame->header.op == NDV_FRAME_FLUSH && frame->header.operand)
+		ndv_icrc_convert_for_rxe(packet, ndv_roce_size(frame));
 	ndv_count(device, NDV_COUNT_SENT_PACKETS);
+	return true;
 }
 
 static bool is_known(u8 opcode)
@@ -296,7 +318,7 @@ static bool parse(struct ndv_device *device, const u8 *packet, u32 size,
 	const u8 bits = (u8)get(&at, 1);
 	const u32 pkey = (u32)get(&at, 2);
 	u32 overhead;
-	u8 extensions;
+	u16 extensions;
 
 	if (!is_known(opcode) || (bits & BTH_VERSION_MASK))
 		return reject(device, NDV_COUNT_MALFORMED_PACKETS, "unknown opcode or version");

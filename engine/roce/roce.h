@@ -42,10 +42,10 @@ struct ndv_path ndv_roce_path(const struct ndv_frame *frame);
 
 u32 ndv_roce_size(const struct ndv_frame *frame);
 
-/* Writes ndv_roce_size() bytes. */
-void ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet);
+/* Writes ndv_roce_size() bytes. Returns as ndv_payload_read() does. */
+bool ndv_roce_write(const struct ndv_frame *frame, const struct ndv_envelope *envelope, u8 *packet);
 /* The same for a link's send(), which counts the packet as sent. */
-void ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
+bool ndv_roce_encode(struct ndv_device *device, const struct ndv_frame *frame,
 		     const struct ndv_envelope *envelope, u8 *packet);
 
 /*

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/short_way.h"
 #include "engine/transport/subjects.h"
 #include "engine/transport/tap.h"
@@ -18,6 +19,8 @@ static const struct ndv_fault bad_response = { NDV_BAD_RESP_ERR,
 					       "a response does not match its request" };
 static const struct ndv_fault bad_sink = { NDV_LOCAL_PROT_ERR,
 					   "a local key does not allow the response to be stored" };
+
+static const struct ndv_fault sink_not_yet = { NDV_SUCCESS, "a page is on its way" };
 
 static u8 describe_request(const struct ndv_qp *qp, struct ndv_cqe *entry, const void *subject)
 {
@@ -273,6 +276,10 @@ static void retry(struct ndv_qp *qp, enum ndv_setback setback)
 		ndv_completer_fail(qp, &no_response);
 		return;
 	}
+	/* Nothing but the loss of a flush tells which CRC the peer wants of one. */
+	if (req->completed != req->started &&
+	    ndv_flight_of(qp, req->completed)->frame_op == NDV_FRAME_FLUSH)
+		req->flushes_as_rxe = !req->flushes_as_rxe;
 	req->retrying = true;
 	ndv_congestion_setback(qp, setback);
 	go_back(qp);
@@ -314,7 +321,7 @@ void ndv_completer_check_timer(struct ndv_qp *qp)
 }
 
 /* From 10 microseconds, the delay doubles with every second code. Code 0 comes after 31. */
-static u64 rnr_delay(u32 code)
+u64 ndv_rnr_delay(u32 code)
 {
 	const u64 unit = 10ULL * NS_PER_US;
 
@@ -323,6 +330,21 @@ static u64 rnr_delay(u32 code)
 	if (!code)
 		code = SYNDROME_VALUE_MASK + 1;
 	return (code % 2 ? 3 * unit : 2 * unit) << (code / 2 - 1);
+}
+
+static void wait_and_repeat(struct ndv_qp *qp, u64 delay)
+{
+	qp->requester.retries = 0;
+	qp->requester.rnr_wait = true;
+	ndv_congestion_setback(qp, NDV_SETBACK_RNR);
+	go_back(qp);
+	ndv_completer_set_timer(qp, delay);
+}
+
+static void wait_for_pages(struct ndv_qp *qp, u64 delay)
+{
+	if (!qp->requester.rnr_wait)
+		wait_and_repeat(qp, delay);
 }
 
 static void wait_for_receive(struct ndv_qp *qp, u32 timer_code)
@@ -335,11 +357,7 @@ static void wait_for_receive(struct ndv_qp *qp, u32 timer_code)
 		ndv_completer_fail(qp, &no_receive);
 		return;
 	}
-	req->retries = 0;
-	req->rnr_wait = true;
-	ndv_congestion_setback(qp, NDV_SETBACK_RNR);
-	go_back(qp);
-	ndv_completer_set_timer(qp, rnr_delay(timer_code));
+	wait_and_repeat(qp, ndv_rnr_delay(timer_code));
 }
 
 static ndv_cold void note_loss(struct ndv_qp *qp)
@@ -363,6 +381,8 @@ static ndv_cold void take_nak(struct ndv_qp *qp, const struct ndv_frame_header *
 		ndv_qp_explain_mtu(qp, nak);
 	if ((syndrome & ~SYNDROME_VALUE_MASK) == NDV_NAK_RNR)
 		wait_for_receive(qp, syndrome & SYNDROME_VALUE_MASK);
+	else if ((syndrome & ~SYNDROME_VALUE_MASK) == NDV_NAK_PAGING && !qp->link->lossy)
+		wait_for_pages(qp, ndv_rnr_delay(syndrome & SYNDROME_VALUE_MASK));
 	else if (syndrome == NDV_NAK_SEQUENCE)
 		note_loss(qp);
 	else if (syndrome >= NDV_NAK_INVALID_REQUEST && syndrome <= NDV_NAK_OPERATION)
@@ -380,6 +400,21 @@ static bool fill_sink(struct ndv_qp *qp, struct ndv_sg_list list, u32 offset,
 	return ndv_sg_scatter(qp->pd, list, offset, from, length);
 }
 
+/* Whether the sink could not be filled only because its pages have yet to come. */
+static ndv_cold bool awaits_sink(struct ndv_qp *qp, const struct ndv_wqe *wqe, u32 offset,
+				 u32 length)
+{
+	struct ndv_page_request request = { .need = NDV_NEED_SINK,
+					    .ahead = wqe->length - offset - length };
+
+	if (ndv_serve_list(qp, qp->pd, wqe->list, offset, length, &request) == NDV_PAGES_FAILED)
+		return false;
+	wait_for_pages(qp, ndv_paging_delay(request.waited));
+	/* The rest of the response is still on its way, and is no sign of a loss. */
+	qp->requester.retrying = true;
+	return true;
+}
+
 /* A bad key anywhere in the list keeps all of the data out. @data is NULL if it had no sink. */
 static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct ndv_payload *data,
 				     u32 length)
@@ -391,13 +426,15 @@ static const struct ndv_fault *store(struct ndv_qp *qp, u32 offset, const struct
 
 	if (fault)
 		return fault;
-	if (wqe.opcode != flight->opcode)
+	if (wqe.opcode != flight->opcode || wqe.length != flight->length)
 		return &bad_sink;
-	if (data &&
-	    (offset || length == wqe.length ||
-	     ndv_sg_allows(qp->pd, wqe.list, wqe.length, NDV_ACCESS_LOCAL_WRITE)) &&
-	    fill_sink(qp, wqe.list, offset, source, length))
-		return NULL;
+	if (data && (offset || length == wqe.length ||
+		     ndv_sg_allows(qp->pd, wqe.list, wqe.length, NDV_ACCESS_LOCAL_WRITE))) {
+		if (fill_sink(qp, wqe.list, offset, source, length))
+			return NULL;
+		if (awaits_sink(qp, &wqe, offset, length))
+			return &sink_not_yet;
+	}
 	ndv_qp_explain_list(qp, qp->pd, wqe.list, NDV_ACCESS_LOCAL_WRITE);
 	return &bad_sink;
 }
@@ -410,6 +447,8 @@ static const struct ndv_fault *store_read(struct ndv_qp *qp, const struct ndv_fr
 	const u32 length = response->header.length;
 	const u32 left = flight->length - offset;
 
+	if (ndv_op_gets_no_data(flight->frame_op))
+		return length ? &bad_response : NULL;
 	if (flight->frame_op != NDV_FRAME_READ)
 		return &bad_response;
 	if (ndv_first_packet(&response->header) != ndv_min(left, ndv_mtu(qp))) {
@@ -441,6 +480,8 @@ static ndv_apart void take_data(struct ndv_qp *qp, const struct ndv_frame *respo
 						store_read(qp, response) :
 						store_original(qp, response);
 
+	if (ndv_unlikely(fault == &sink_not_yet))
+		return;
 	if (fault)
 		ndv_completer_fail(qp, fault);
 	else

@@ -4,12 +4,15 @@
 #include "engine/roce/grh.h"
 #include "engine/objects/keys.h"
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 
-static enum ndv_outcome refuse(struct ndv_execution *execution, enum ndv_outcome outcome,
-			       const char *reason)
+/* Also where the pages are there by now, or were the sender's. */
+static enum ndv_outcome not_yet(struct ndv_execution *execution,
+				const struct ndv_page_request *request)
 {
-	execution->reason = reason;
-	return outcome;
+	execution->waited = request->waited;
+	return ndv_refuse_with(execution, NDV_NOT_YET,
+			       "a page of an on-demand region is on its way");
 }
 
 /* 9.7.5.2.8: a request that needs a receive and finds none is not an error, but comes again. */
@@ -18,16 +21,17 @@ static enum ndv_outcome hold_recv(struct ndv_execution *execution)
 	const enum ndv_take_result result = ndv_responder_hold_recv(execution->qp);
 
 	if (result == NDV_NONE_POSTED)
-		return refuse(execution, NDV_NOT_READY, "no receive is posted");
+		return ndv_refuse_with(execution, NDV_NOT_READY, "no receive is posted");
 	if (result == NDV_QUEUE_CORRUPT)
-		return refuse(execution, NDV_RECV_CORRUPT, "its receive queue is corrupt");
+		return ndv_refuse_with(execution, NDV_RECV_CORRUPT, "its receive queue is corrupt");
 	return NDV_DONE;
 }
 
 /* 9.7.4.1.7: a fault of the receive itself is the responder's own. */
 static enum ndv_outcome bad_recv_key(struct ndv_execution *execution)
 {
-	return refuse(execution, NDV_RECV_FORBIDDEN, "a key of the receive forbids the write");
+	return ndv_refuse_with(execution, NDV_RECV_FORBIDDEN,
+			       "a key of the receive forbids the write");
 }
 
 /* 9.7.4.1.6: takes a receive, which must hold the message as far as @end. */
@@ -39,11 +43,26 @@ static enum ndv_outcome fit_recv(struct ndv_execution *execution, u64 end, bool 
 	if (outcome != NDV_DONE)
 		return outcome;
 	if (end > qp->responder.recv_length || end > NDV_MAX_MESSAGE)
-		return refuse(execution, NDV_RECV_TOO_SHORT, "the message exceeds the receive");
+		return ndv_refuse_with(execution, NDV_RECV_TOO_SHORT,
+				       "the message exceeds the receive");
 	if (check_keys && !ndv_sg_allows(ndv_recv_pd(qp), ndv_recv_list(&qp->responder.recv),
 					 (u32)end, NDV_ACCESS_LOCAL_WRITE))
 		return bad_recv_key(execution);
 	return NDV_DONE;
+}
+
+static ndv_cold enum ndv_outcome recv_is_unfilled(struct ndv_execution *execution, u32 length)
+{
+	const struct ndv_qp *qp = execution->qp;
+	const struct ndv_responder *resp = &qp->responder;
+	struct ndv_page_request request = { .need = NDV_NEED_PEER_WRITE };
+
+	if (!(execution->request->header.flags & NDV_FRAME_LAST))
+		request.ahead = (u32)(resp->recv_length - resp->offset - length);
+	if (ndv_serve_list(qp, ndv_recv_pd(qp), ndv_recv_list(&resp->recv), resp->offset, length,
+			   &request) == NDV_PAGES_FAILED)
+		return bad_recv_key(execution);
+	return not_yet(execution, &request);
 }
 
 static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_source from, u32 length)
@@ -55,7 +74,7 @@ static enum ndv_outcome scatter(struct ndv_execution *execution, struct ndv_sour
 	if (ndv_is_inspected(qp) ?
 		    !ndv_inspect_scatter(qp, ndv_by_receive(qp), list, resp->offset, from, length) :
 		    !ndv_sg_scatter(ndv_recv_pd(qp), list, resp->offset, from, length))
-		return bad_recv_key(execution);
+		return recv_is_unfilled(execution, length);
 	resp->offset += length;
 	return NDV_DONE;
 }
@@ -111,7 +130,23 @@ struct access {
 	struct ndv_execution *execution;
 	enum ndv_outcome outcome;
 	u64 original;
+	void *word;
 };
+
+/* For an access that has not got through. @span is the responder's side of it. */
+static ndv_cold void miss(struct access *access, struct ndv_span *span, enum ndv_page_need need,
+			  u32 ahead)
+{
+	struct ndv_execution *execution = access->execution;
+	struct ndv_page_request request = { .need = need, .ahead = ahead };
+	const struct ndv_payload own = { span, 1 };
+
+	if (ndv_serve_payload(execution->qp, &own, &request) == NDV_PAGES_FAILED)
+		access->outcome = ndv_refuse_with(execution, NDV_FORBIDDEN,
+						  "the on-demand region has no such page");
+	else
+		access->outcome = not_yet(execution, &request);
+}
 
 /* 9.7.4.1.4: the QP must allow the operation. 9.7.4.1.5: so must the key, for the whole range. */
 static enum ndv_outcome access_remote(struct access *access, const struct ndv_remote *remote,
@@ -120,11 +155,14 @@ static enum ndv_outcome access_remote(struct access *access, const struct ndv_re
 	struct ndv_execution *execution = access->execution;
 
 	if (!(execution->qp->attr.access & remote->access))
-		return refuse(execution, NDV_INVALID, "the QP's access flags forbid the operation");
-	if (ndv_access_remote(execution->qp, remote, function, access))
-		return access->outcome;
-	execution->forbidden = *remote;
-	return refuse(execution, NDV_FORBIDDEN, "the remote key does not allow the access");
+		return ndv_refuse_with(execution, NDV_INVALID,
+				       "the QP's access flags forbid the operation");
+	if (!ndv_access_remote(execution->qp, remote, function, access))
+		access->outcome = ndv_refuse_with(execution, NDV_FORBIDDEN,
+						  "the remote key does not allow the access");
+	if (ndv_unlikely(access->outcome == NDV_FORBIDDEN))
+		execution->forbidden = *remote;
+	return access->outcome;
 }
 
 static void write_into(struct ndv_span *span, void *argument)
@@ -132,13 +170,13 @@ static void write_into(struct ndv_span *span, void *argument)
 	const struct ndv_execution *execution = ((struct access *)argument)->execution;
 	const struct ndv_payload sink = { span, 1 };
 	const struct ndv_qp *qp = execution->qp;
+	const u32 ahead = span->length - execution->header->length;
 
 	span->length = execution->header->length;
-	if (ndv_is_inspected(qp))
-		NDV_INSPECT(qp, place, ndv_by_peer(qp, qp->responder.key), &sink,
-			    execution->source);
-	else
-		ndv_payload_copy(&sink, execution->source, span->length);
+	if (ndv_is_inspected(qp) ? !NDV_INSPECT(qp, place, ndv_by_peer(qp, qp->responder.key),
+						&sink, execution->source) :
+				   !ndv_payload_copy(&sink, execution->source, span->length))
+		miss(argument, span, NDV_NEED_PEER_WRITE, ahead);
 }
 
 static void only_check(struct ndv_span *span, void *argument)
@@ -153,7 +191,7 @@ static enum ndv_outcome execute_write(struct ndv_execution *execution)
 	const struct ndv_frame_header *header = execution->header;
 	struct ndv_responder *resp = &execution->qp->responder;
 	const u32 length = header->length;
-	struct access access = { execution, NDV_DONE, 0 };
+	struct access access = { execution, NDV_DONE, 0, NULL };
 	enum ndv_outcome outcome = NDV_DONE;
 	struct ndv_remote remote;
 
@@ -167,8 +205,8 @@ static enum ndv_outcome execute_write(struct ndv_execution *execution)
 	/* 9.7.4.1.6: the packets carry just what the first has announced. */
 	if (resp->total > NDV_MAX_MESSAGE || length > remote.length ||
 	    (length == remote.length) != !!(header->flags & NDV_FRAME_LAST))
-		return refuse(execution, NDV_INVALID,
-			      "a write's frames do not add up to its length");
+		return ndv_refuse_with(execution, NDV_INVALID,
+				       "a write's frames do not add up to its length");
 	if (header->flags & NDV_FRAME_IMM) {
 		outcome = access_remote(&access, &remote, only_check);
 		if (outcome == NDV_DONE)
@@ -188,7 +226,8 @@ static enum ndv_outcome check_resources(struct ndv_execution *execution)
 
 	if ((ndv_is_inspected(qp) && !ndv_inspect_fetch(qp, execution->header->psn)) ||
 	    !qp->attr.max_dest_rd_atomic || !ndv_responses_have_room(qp))
-		return refuse(execution, NDV_INVALID, "too many reads and atomics are outstanding");
+		return ndv_refuse_with(execution, NDV_INVALID,
+				       "too many reads and atomics are outstanding");
 	return NDV_DONE;
 }
 
@@ -199,15 +238,19 @@ static void read_from(struct ndv_span *span, void *argument)
 	const struct ndv_payload source = { span, 1 };
 	const struct ndv_qp *qp = execution->qp;
 	const struct ndv_source from = { &source, 0 };
+	bool copied;
 
 	if (ndv_is_inspected(qp)) {
 		const struct ndv_accessor by = { NDV_BY_LOOPBACK_READ, 0, request->header.src_qpn };
 
 		NDV_INSPECT(qp, exposing, ndv_by_peer(qp, request->header.key), span);
-		NDV_INSPECT(qp, place, by, &request->payload, from);
+		copied = NDV_INSPECT(qp, place, by, &request->payload, from);
 	} else {
-		ndv_payload_copy(&request->payload, from, request->header.length);
+		copied = ndv_payload_copy(&request->payload, from, request->header.length);
 	}
+	if (!copied)
+		miss(argument, span, NDV_NEED_PEER_READ,
+		     request->header.total - request->header.length);
 }
 
 /* By loopback the data goes straight to the sink, unless the requester would refuse its packets. */
@@ -234,7 +277,7 @@ enum ndv_outcome ndv_execute_read(struct ndv_execution *execution)
 		.length = header->length,
 		.address = header->address,
 	};
-	struct access access = { execution, NDV_DONE, 0 };
+	struct access access = { execution, NDV_DONE, 0, NULL };
 	enum ndv_outcome outcome = check_resources(execution);
 
 	if (outcome == NDV_DONE)
@@ -258,35 +301,79 @@ u32 ndv_readable_parts(const struct ndv_execution *execution)
 }
 
 /* The CPU's own atomics, so the result holds against every QP and every process. */
-u64 ndv_apply_atomic(const struct ndv_frame_header *header, u64 *word)
+static void apply_atomic(void *argument)
 {
+	struct access *access = argument;
+	const struct ndv_frame_header *header = access->execution->header;
+	u64 *word = access->word;
+
 	if (header->op == NDV_FRAME_COMPARE_SWAP)
-		return ndv_compare_exchange(word, header->compare, header->operand);
-	return ndv_fetch_add64(word, header->operand);
+		access->original = ndv_compare_exchange(word, header->compare, header->operand);
+	else if (header->op == NDV_FRAME_FETCH_ADD)
+		access->original = ndv_fetch_add64(word, header->operand);
+	else
+		access->original = ndv_exchange(word, header->operand);
 }
 
 /* 9.4.5: the word of an atomic is naturally aligned. */
 static enum ndv_outcome misaligned(struct ndv_execution *execution)
 {
-	return refuse(execution, NDV_INVALID, "the atomic is not aligned to eight bytes");
+	return ndv_refuse_with(execution, NDV_INVALID, "the atomic is not aligned to eight bytes");
+}
+
+/* A zero-based key can name an aligned address that is not one in memory. */
+static bool word_is_aligned(struct access *access)
+{
+	if ((uintptr_t)access->word % sizeof(u64))
+		access->outcome = misaligned(access->execution);
+	return access->outcome == NDV_DONE;
+}
+
+/* The page is asked for first, so that only one that goes meanwhile makes the access itself fail.
+ */
+static void atomic_on_demand(struct ndv_span *span, struct access *access)
+{
+	struct ndv_page_request request = { .need = NDV_NEED_PEER_WRITE };
+	const struct ndv_payload own = { span, 1 };
+	struct ndv_hold hold = { 0 };
+	bool reached = false;
+
+	if (ndv_serve_payload(access->execution->qp, &own, &request) == NDV_PAGES_SERVED) {
+		access->word = ndv_memory_hold(span->memory, span->offset, true, &hold);
+		reached = access->word &&
+			  (!word_is_aligned(access) || ndv_try_access(apply_atomic, access));
+		ndv_memory_let_go(&hold);
+	}
+	if (!reached)
+		miss(access, span, NDV_NEED_PEER_WRITE, 0);
 }
 
 static void atomic_on(struct ndv_span *span, void *argument)
 {
 	struct access *access = argument;
-	const struct ndv_frame_header *header = access->execution->header;
 	const struct ndv_qp *qp = access->execution->qp;
-	void *word = ndv_memory_map(span->memory, span->offset);
 
-	/* A zero-based key can name an aligned address that is not one in memory. */
-	if ((uintptr_t)word % sizeof(u64))
-		access->outcome = misaligned(access->execution);
-	else if (ndv_is_inspected(qp))
-		access->original =
-			NDV_INSPECT(qp, apply_atomic, ndv_by_peer(qp, header->key), header, word);
-	else
-		access->original = ndv_apply_atomic(header, word);
-	ndv_memory_unmap(word);
+	if (ndv_is_inspected(qp))
+		NDV_INSPECT(qp, updating, ndv_by_peer(qp, access->execution->header->key), span);
+	if (ndv_span_is_on_demand(span)) {
+		atomic_on_demand(span, access);
+		return;
+	}
+	access->word = ndv_memory_map(span->memory, span->offset);
+	if (word_is_aligned(access))
+		apply_atomic(access);
+	ndv_memory_unmap(access->word);
+}
+
+void ndv_respond_without_data(struct ndv_qp *qp, u32 psn)
+{
+	const struct ndv_pending_response pending = {
+		.op = NDV_FRAME_READ_DATA,
+		.flags = NDV_FRAME_FIRST,
+		.psn = psn & NDV_PSN_MASK,
+	};
+
+	ndv_responses_add(qp, &pending);
 }
 
 void ndv_respond_to_atomic(struct ndv_qp *qp, u32 psn, u64 original)
@@ -308,7 +395,7 @@ static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution
 					   sizeof(u64) };
 	struct ndv_atomic_results *results = &execution->qp->responder.results;
 	const u32 psn = header->psn & NDV_PSN_MASK;
-	struct access access = { execution, NDV_DONE, 0 };
+	struct access access = { execution, NDV_DONE, 0, NULL };
 	enum ndv_outcome outcome =
 		header->address % sizeof(u64) ? misaligned(execution) : check_resources(execution);
 
@@ -324,6 +411,34 @@ static ndv_apart enum ndv_outcome execute_atomic(struct ndv_execution *execution
 	return NDV_DONE;
 }
 
+/* Annex A19: it needs the right to write, and is eight aligned bytes that appear at once. */
+static enum ndv_outcome execute_atomic_write(struct ndv_execution *execution)
+{
+	const struct ndv_frame_header *header = execution->header;
+	const struct ndv_remote remote = { header->key, NDV_ACCESS_REMOTE_WRITE, header->address,
+					   sizeof(u64) };
+	struct access access = { execution, NDV_DONE, 0, NULL };
+
+	if (header->total != sizeof(u64))
+		return ndv_refuse_with(execution, NDV_INVALID,
+				       "an atomic write is not of eight bytes");
+	return header->address % sizeof(u64) ? misaligned(execution) :
+					       access_remote(&access, &remote, atomic_on);
+}
+
+static ndv_apart enum ndv_outcome execute_without_data(struct ndv_execution *execution)
+{
+	enum ndv_outcome outcome = check_resources(execution);
+
+	if (outcome == NDV_DONE)
+		outcome = execution->header->op == NDV_FRAME_FLUSH ?
+				  ndv_execute_flush(execution) :
+				  execute_atomic_write(execution);
+	if (outcome == NDV_DONE)
+		ndv_respond_without_data(execution->qp, execution->header->psn);
+	return outcome;
+}
+
 enum ndv_outcome ndv_execute(struct ndv_execution *execution)
 {
 	switch (execution->header->op) {
@@ -334,6 +449,9 @@ enum ndv_outcome ndv_execute(struct ndv_execution *execution)
 		return execute_write(execution);
 	case NDV_FRAME_READ:
 		return ndv_execute_read(execution);
+	case NDV_FRAME_ATOMIC_WRITE:
+	case NDV_FRAME_FLUSH:
+		return execute_without_data(execution);
 	default:
 		return execute_atomic(execution);
 	}

@@ -21,13 +21,15 @@ static void view_request(const struct ndv_qp *qp, u32 count, const struct ndv_wq
 		.length = wqe->length,
 		.memory = { spans, 0 },
 	};
-	if (wqe->is_local || wqe->inline_data)
+	if (wqe->is_local || wqe->inline_data || ndv_op_gets_no_data(wqe->frame_op))
 		return;
 	if (wqe->frame_op != NDV_FRAME_SEND)
 		view->remote_address = ndv_from_be64(wqe->raddr.raddr);
 	ndv_payload_resolve(qp->pd, wqe->list, 0, wqe->length,
 			    ndv_op_fetches(wqe->frame_op) ? NDV_ACCESS_LOCAL_WRITE : 0,
 			    &view->memory);
+	if (ndv_payload_is_on_demand(&view->memory))
+		ndv_payload_release(qp->device, &view->memory);
 }
 
 static ndv_apart void show_entry(struct ndv_qp *qp, u32 count, const struct ndv_wqe *wqe,
@@ -106,12 +108,13 @@ ndv_cold bool ndv_inspect_scatter(struct ndv_qp *qp, struct ndv_accessor by,
 	const struct ndv_pd *pd = by.kind == NDV_BY_RECEIVE ? ndv_recv_pd(qp) : qp->pd;
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_payload to = { spans, 0 };
+	bool placed;
 
 	if (!ndv_payload_resolve(pd, list, offset, length, NDV_ACCESS_LOCAL_WRITE, &to))
 		return false;
-	NDV_INSPECT(qp, place, by, &to, from);
+	placed = NDV_INSPECT(qp, place, by, &to, from);
 	ndv_payload_release(qp->device, &to);
-	return true;
+	return placed;
 }
 
 /*
@@ -164,8 +167,9 @@ ndv_cold void ndv_inspect_failure(struct ndv_qp *qp, bool of_requester)
 	struct ndv_accessor by = ndv_by_oldest_request(qp);
 
 	if (!of_requester)
-		by = fault->access & NDV_ACCESS_REMOTE ? ndv_by_peer(qp, fault->key) :
-							 ndv_by_receive(qp);
+		by = fault->access & (NDV_ACCESS_REMOTE | NDV_ACCESS_FLUSH) ?
+			     ndv_by_peer(qp, fault->key) :
+			     ndv_by_receive(qp);
 	if (fault->problem == NDV_KEY_UNKNOWN || fault->problem == NDV_KEY_REVOKED)
 		NDV_INSPECT(qp, lacks_memory, by, fault->key);
 	else if (qp->history.peer_mtu && qp->link && qp->link->lossy)

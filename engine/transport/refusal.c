@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What follows when a responder cannot carry out a packet: section 9.9.3 of the specification. */
 #include "engine/transport/execute.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/subjects.h"
 
 /* @for_recv is the frame whose receive is at fault, or NULL if the request is. */
@@ -134,8 +135,14 @@ ndv_cold void ndv_responder_refuse(const struct ndv_execution *execution)
 		refuse_long_datagram(execution);
 	} else if (outcome >= NDV_RECV_TOO_SHORT) {
 		fail_recv(execution);
+	} else if (outcome == NDV_NOT_YET && qp->transport == NDV_QPT_UD) {
+		ndv_backlog_keep(qp, execution->request, execution->waited);
 	} else if (qp->transport != NDV_QPT_RC) {
 		lose_message(execution);
+	} else if (outcome == NDV_NOT_YET) {
+		if (qp->link->lossy)
+			ndv_note(qp->device, NDV_COUNT_RNR_NAKS, qp->qpn, execution->reason);
+		ndv_responder_ask_again(qp, ndv_paging_nak(qp, execution->waited));
 	} else if (outcome == NDV_NOT_READY) {
 		ndv_note(qp->device, NDV_COUNT_RNR_NAKS, qp->qpn, execution->reason);
 		ndv_responder_ask_again(qp, NDV_NAK_RNR | qp->attr.min_rnr_timer);

@@ -3,6 +3,7 @@
 #include "engine/transport/delivery.h"
 #include "engine/objects/keys.h"
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
@@ -14,6 +15,8 @@
 
 static const struct ndv_fault bad_lkey = { NDV_LOCAL_PROT_ERR,
 					   "a local key does not allow the access" };
+static const struct ndv_fault own_hole = { NDV_LOCAL_PROT_ERR,
+					   "its on-demand region has no such page" };
 static const struct ndv_fault bad_ah = { NDV_LOCAL_QP_OP_ERR,
 					 "the request names no address handle of this PD" };
 static const struct ndv_fault changed = { NDV_LOCAL_QP_OP_ERR,
@@ -144,7 +147,11 @@ static struct ndv_frame_header header_for(const struct ndv_qp *qp, u32 length)
 	}
 	if (ndv_op_fetches(wqe->frame_op))
 		header.flags = NDV_FRAME_WHOLE;
-	if (ndv_op_is_atomic(wqe->frame_op)) {
+	if (ndv_unlikely(wqe->frame_op == NDV_FRAME_FLUSH)) {
+		header.total = ndv_from_be32(wqe->flush.length);
+		header.imm = ndv_from_be32(wqe->flush.flags);
+		header.operand = req->flushes_as_rxe;
+	} else if (ndv_op_is_bare(wqe->frame_op)) {
 		header.length = 0;
 		header.operand = ndv_from_be64(wqe->atomic.swap_add);
 		header.compare = ndv_from_be64(wqe->atomic.compare);
@@ -291,6 +298,41 @@ static u64 receipt_for(const struct ndv_qp *qp, const struct ndv_frame_header *h
 	return ndv_receipt_for(&qp->requester, header->psn + ndv_psn_count(qp, header->length) - 1);
 }
 
+/*
+ * A link finds a missing page by itself, and is busy. Loopback has nobody to tell, so there the
+ * pages are asked for first. Releases the payload unless they are there.
+ */
+static ndv_apart bool has_own_pages(struct ndv_qp *qp, const struct ndv_link *link,
+				    struct ndv_frame *frame)
+{
+	struct ndv_requester *req = &qp->requester;
+	struct ndv_page_request request = {
+		.need = frame->header.op == NDV_FRAME_READ ? NDV_NEED_SINK : NDV_NEED_SOURCE,
+		.ahead = req->wqe.length - req->offset - frame->header.length,
+	};
+	enum ndv_paging paging;
+
+	if (link != &qp->device->loopback && !req->link_full &&
+	    !ndv_frame_is_multicast(&frame->header))
+		return true;
+	paging = ndv_serve_payload(qp, &frame->payload, &request);
+	if (paging == NDV_PAGES_SERVED)
+		return true;
+	ndv_payload_release(qp->device, &frame->payload);
+	req->link_full = paging == NDV_PAGES_NOT_YET;
+	if (paging == NDV_PAGES_FAILED)
+		fail_in_turn(qp, &own_hole);
+	else
+		ndv_qp_pause_for(qp, ndv_paging_delay(request.waited));
+	return false;
+}
+
+static bool may_be_on_demand(const struct ndv_qp *qp, const struct ndv_frame *frame)
+{
+	return ndv_unlikely(ndv_atomic_read(&qp->pd->on_demand)) &&
+	       ndv_payload_is_on_demand(&frame->payload);
+}
+
 /* Sends a frame, or loses it where there is no link, and moves on past it. */
 static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *frame, bool last)
 {
@@ -331,6 +373,7 @@ static ndv_hot u32 send_datagram(struct ndv_qp *qp)
 	struct ndv_span spans[NDV_MAX_SGE];
 	struct ndv_path path;
 	struct ndv_frame frame = { header_for(qp, wqe->length), { spans, 0 }, &path };
+	struct ndv_link *link;
 	u32 cost;
 
 	if (!ndv_ah_lookup(qp->pd, ndv_from_be32(wqe->datagram.ah), &path))
@@ -339,8 +382,10 @@ static ndv_hot u32 send_datagram(struct ndv_qp *qp)
 		return refuse_local_key(qp);
 	frame.header.dest_qpn = ndv_from_be32(wqe->datagram.dqpn) & NDV_QPN_MASK;
 	frame.header.key = qkey & QKEY_USE_OWN ? qp->attr.qkey : qkey;
-	cost = transmit(qp, device->ops->route(device->host, &path, frame.header.dest_qpn), &frame,
-			true);
+	link = device->ops->route(device->host, &path, frame.header.dest_qpn);
+	if (may_be_on_demand(qp, &frame) && !has_own_pages(qp, link, &frame))
+		return STALLED;
+	cost = transmit(qp, link, &frame, true);
 	if (cost == STALLED && !qp->requester.deadline)
 		ndv_completer_set_timer(qp, NDV_DATAGRAM_PATIENCE);
 	return cost;
@@ -434,16 +479,19 @@ static u32 send_connected(struct ndv_qp *qp, struct ndv_link *link)
 		return STALLED;
 	length = next_length(qp, link);
 	req->lacks_sink = false;
-	if (!ndv_op_is_atomic(wqe->frame_op) &&
-	    !find_memory(qp, length, describes, &frame.payload)) {
+	if (!ndv_op_is_bare(wqe->frame_op) && !find_memory(qp, length, describes, &frame.payload)) {
 		if (!reads)
 			return refuse_local_key(qp);
 		req->lacks_sink = true;
 		length = ndv_min(length, NDV_READ_PART);
 	}
 	frame.header = header_for(qp, length);
-	if (oldest && !req->lacks_sink)
+	if (may_be_on_demand(qp, &frame)) {
+		if (!has_own_pages(qp, link, &frame))
+			return STALLED;
+	} else if (oldest && !req->lacks_sink) {
 		frame.header.flags |= NDV_FRAME_OLDEST;
+	}
 	if (wants_ack(qp, &frame.header))
 		frame.header.flags |= NDV_FRAME_WANTS_ACK;
 	return transmit(qp, link, &frame, req->offset + length == wqe->length);

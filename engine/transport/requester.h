@@ -66,6 +66,7 @@ struct ndv_requester {
 	bool has_delivered;
 	bool has_fate; /* the tap has been asked about entry @next */
 	u8 fate;
+	bool flushes_as_rxe; /* see ndv_icrc_convert_for_rxe() */
 	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
 	struct ndv_link *short_link;
 
@@ -127,6 +128,8 @@ void ndv_completer_finish_local(struct ndv_qp *qp);
 /* Completes the oldest entry in error, and stops the send queue. */
 void ndv_completer_fail(struct ndv_qp *qp, const struct ndv_fault *fault);
 void ndv_completer_flush(struct ndv_qp *qp);
+/* In nanoseconds, for the timer code of a NAK. */
+u64 ndv_rnr_delay(u32 code);
 void ndv_completer_set_timer(struct ndv_qp *qp, u64 delay);
 void ndv_completer_start_timer(struct ndv_qp *qp);
 void ndv_completer_check_timer(struct ndv_qp *qp);

@@ -8,6 +8,7 @@
  * never depends on how many packets a link carries at once.
  */
 #include "engine/transport/execute.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/short_way.h"
 #include "engine/transport/tap.h"
 
@@ -171,8 +172,8 @@ static enum ndv_responder_state check_length(struct ndv_execution *execution)
 	const struct ndv_frame_header *header = execution->header;
 	const struct ndv_qp *qp = execution->qp;
 
-	if (ndv_op_is_atomic(header->op) && header->length)
-		return invalid(execution, "an atomic has a payload");
+	if (ndv_op_is_bare(header->op) && header->length)
+		return invalid(execution, "an atomic or a flush has a payload");
 	if (header->op != NDV_FRAME_READ && !fits_mtu(qp, header))
 		return invalid(execution, misfit);
 	if (qp->transport == NDV_QPT_UD && !execution->request->path)
@@ -264,7 +265,7 @@ static void replay_atomic(struct ndv_qp *qp, u32 psn)
 	}
 }
 
-/* A stray read whose key has gone since does no harm. */
+/* A stray read whose key has gone since does no harm. Nothing else is done twice. */
 static void replay_fetch(struct ndv_execution *execution)
 {
 	const struct ndv_frame_header *header = execution->header;
@@ -273,6 +274,8 @@ static void replay_fetch(struct ndv_execution *execution)
 	ndv_responses_rewind(qp, header->psn);
 	if (header->op == NDV_FRAME_READ)
 		ndv_execute_read(execution);
+	else if (ndv_responses_have_room(qp) && ndv_op_gets_no_data(header->op))
+		ndv_respond_without_data(qp, header->psn);
 	else if (ndv_responses_have_room(qp))
 		replay_atomic(qp, header->psn & NDV_PSN_MASK);
 }
@@ -429,6 +432,8 @@ void ndv_respond(struct ndv_qp *qp, struct ndv_link *link, const struct ndv_fram
 
 	/* 9.6.1.1: the QP's state, its transport and the sender's address come first. */
 	if (!ndv_qp_is_peer(qp, link, request))
+		return;
+	if (ndv_unlikely(qp->responder.backlog) && ndv_backlog_takes(qp, request))
 		return;
 	if (link->lossy)
 		ndv_ecn_inspect(qp, request);

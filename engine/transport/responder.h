@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * The responder: responder.c takes a request through its checks, execute.c carries it out,
- * receives.c completes its receive, refusal.c draws the consequences of a fault, and responses.c
- * holds what is pending until the link takes it. Everything here needs the QP's lock.
+ * The responder: responder.c takes a request through its checks, execute.c and flush.c carry it
+ * out, receives.c completes its receive, refusal.c draws the consequences of a fault, and
+ * responses.c holds what is pending until the link takes it. Everything here needs the QP's lock.
  *
  * Requests are carried out in PSN order, each once; only a read is done again when it is repeated.
  * Responses leave in the same order: the data of reads and atomics, then one acknowledgement for
@@ -45,6 +45,8 @@ struct ndv_atomic_results {
 	u8 count;
 };
 
+struct ndv_waiting_datagram;
+
 /* The expected PSN is in the QP's record. */
 struct ndv_responder {
 	/* The QP's link, while the short way may be taken. Whatever could bar that clears it. */
@@ -60,6 +62,7 @@ struct ndv_responder {
 	u64 address;
 	u64 recv_length;
 	struct ndv_recv recv;
+	struct ndv_waiting_datagram *backlog;
 
 	struct ndv_responses responses;
 	struct ndv_atomic_results results;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/objects/keys.h"
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/tap.h"
 
 static struct ndv_pending_response *pending_at(struct ndv_responses *responses, u32 position)
@@ -126,13 +127,31 @@ struct sending {
 	struct ndv_qp *qp;
 	struct ndv_frame frame;
 	bool taken;
+	bool has_hole;
 };
+
+/* For data that the link has not taken. */
+static ndv_cold void ask_for_pages(struct sending *sending)
+{
+	struct ndv_qp *qp = sending->qp;
+	struct ndv_page_request request = {
+		.need = NDV_NEED_PEER_READ,
+		.ahead = pending_at(&qp->responder.responses, 0)->length -
+			 sending->frame.header.length,
+	};
+	const enum ndv_paging paging = ndv_serve_payload(qp, &sending->frame.payload, &request);
+
+	sending->has_hole = paging == NDV_PAGES_FAILED;
+	if (paging == NDV_PAGES_NOT_YET)
+		ndv_qp_pause_for(qp, ndv_paging_delay(request.waited));
+}
 
 static void send_with(struct ndv_span *span, void *argument)
 {
 	struct sending *sending = argument;
 	struct ndv_qp *qp = sending->qp;
 	const struct ndv_tap *tap = ndv_tap_of(qp);
+	enum ndv_link_verdict verdict;
 
 	sending->taken = true;
 	if (ndv_unlikely(tap) && !ndv_tap_leaving(tap, qp, &sending->frame.header))
@@ -141,7 +160,10 @@ static void send_with(struct ndv_span *span, void *argument)
 		NDV_INSPECT(qp, exposing,
 			    ndv_by_peer(qp, pending_at(&qp->responder.responses, 0)->key), span);
 	sending->frame.payload = (struct ndv_payload){ span, span ? 1 : 0 };
-	sending->taken = ndv_qp_was_taken(qp, qp->link->ops->send(qp->link, &sending->frame, 0));
+	verdict = qp->link->ops->send(qp->link, &sending->frame, 0);
+	if (ndv_unlikely(verdict == NDV_LINK_BUSY) && span)
+		ask_for_pages(sending);
+	sending->taken = ndv_qp_was_taken(qp, verdict);
 	if (ndv_unlikely(tap) && sending->taken)
 		ndv_tap_observe(tap, qp, &sending->frame);
 }
@@ -152,10 +174,16 @@ static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 	const struct ndv_pending_response *pending = pending_at(&qp->responder.responses, 0);
 	const struct ndv_remote remote = { pending->key, NDV_ACCESS_REMOTE_READ, pending->address,
 					   sending->frame.header.length };
-	const bool allowed = qp->attr.access & NDV_ACCESS_REMOTE_READ;
+	const bool allowed = (qp->attr.access & NDV_ACCESS_REMOTE_READ) || !remote.length;
 
-	if (allowed && ndv_access_remote(qp, &remote, send_with, sending))
+	sending->has_hole = false;
+	if (allowed && ndv_access_remote(qp, &remote, send_with, sending) && !sending->has_hole)
 		return true;
+	/* The requester may have had the first response, and have given the key back since. */
+	if (pending->is_repeat && allowed && !sending->has_hole) {
+		drop_first(&qp->responder.responses);
+		return false;
+	}
 	qp->responder.responses.count = 0;
 	if (!allowed) {
 		ndv_responder_reject(qp, pending->psn, NDV_NAK_INVALID_REQUEST,
@@ -163,7 +191,9 @@ static ndv_apart bool send_read_data(struct ndv_qp *qp, struct sending *sending)
 		return false;
 	}
 	ndv_qp_explain_key(qp, qp->pd, remote.key, remote.access, remote.address, remote.length);
-	ndv_responder_reject(qp, pending->psn, NDV_NAK_ACCESS, "the key of a read became invalid");
+	ndv_responder_reject(qp, pending->psn, NDV_NAK_ACCESS,
+			     sending->has_hole ? "the on-demand region has no such page" :
+						 "the key of a read became invalid");
 	return false;
 }
 

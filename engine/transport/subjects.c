@@ -12,6 +12,8 @@ static const char *name_of_opcode(u8 opcode)
 		[NDV_WQE_READ] = "IBV_WR_RDMA_READ",
 		[NDV_WQE_COMPARE_SWAP] = "IBV_WR_ATOMIC_CMP_AND_SWP",
 		[NDV_WQE_FETCH_ADD] = "IBV_WR_ATOMIC_FETCH_AND_ADD",
+		[NDV_WQE_ATOMIC_WRITE] = "IBV_WR_ATOMIC_WRITE",
+		[NDV_WQE_FLUSH] = "IBV_WR_FLUSH",
 		[NDV_WQE_BIND] = "IBV_WR_BIND_MW",
 		[NDV_WQE_FAST_REG] = "IB_WR_REG_MR",
 		[NDV_WQE_LOCAL_INVAL] = "IBV_WR_LOCAL_INV",
@@ -25,8 +27,10 @@ ndv_cold void ndv_name_oldest_request(const struct ndv_qp *qp, char *text)
 	struct ndv_wqe wqe = { 0 };
 	const struct ndv_fault *fault = ndv_wqe_load(qp, qp->requester.completed, &wqe);
 	const char *name = name_of_opcode(wqe.opcode);
-	const u64 length = wqe.inline_data ? wqe.length : ndv_sg_length(wqe.list);
+	u64 length = wqe.list.count ? ndv_sg_length(wqe.list) : wqe.length;
 
+	if (wqe.opcode == NDV_WQE_FLUSH)
+		length = ndv_from_be32(wqe.flush.length);
 	if (fault && fault->syndrome != NDV_LOCAL_LENGTH_ERR)
 		snprintf(text, NDV_PHRASE_SIZE, "%s", name);
 	else if (wqe.opcode == NDV_WQE_BIND)

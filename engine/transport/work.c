@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The doorbell and the worker's turn. */
 #include "engine/transport/inspection.h"
+#include "engine/transport/paging.h"
 #include "engine/transport/short_way.h"
 
 #define PAUSE_NS 100000U
@@ -31,11 +32,16 @@ void ndv_doorbell_deferred(struct ndv_qp *qp)
 	ndv_qp_schedule(qp);
 }
 
-ndv_cold void ndv_qp_pause(struct ndv_qp *qp)
+ndv_cold void ndv_qp_pause_for(struct ndv_qp *qp, u64 delay)
 {
 	if (!qp->paused)
-		ndv_qp_wake_at(qp, ndv_now(qp->device) + PAUSE_NS);
+		ndv_qp_wake_at(qp, ndv_now(qp->device) + delay);
 	qp->paused = true;
+}
+
+ndv_cold void ndv_qp_pause(struct ndv_qp *qp)
+{
+	ndv_qp_pause_for(qp, PAUSE_NS);
 }
 
 void ndv_qp_arm_timer(struct ndv_qp *qp)
@@ -63,6 +69,8 @@ static void take_turn(struct ndv_qp *qp)
 	if (qp->responder.responses.count)
 		ndv_qp_link(qp);
 	ndv_responses_send(qp);
+	if (ndv_unlikely(qp->responder.backlog))
+		ndv_backlog_deliver(qp);
 	if (ndv_is_inspected(qp))
 		ndv_inspect_release(qp, false);
 	ndv_completer_check_timer(qp);

@@ -19,6 +19,8 @@ const struct ndv_opcode_rule ndv_opcode_rules[NDV_WQE_OPCODE_MASK + 1] = {
 	[NDV_WQE_READ] = { RC, RADDR, NDV_FRAME_READ, 0, false },
 	[NDV_WQE_COMPARE_SWAP] = { RC, ATOMIC, NDV_FRAME_COMPARE_SWAP, 0, false },
 	[NDV_WQE_FETCH_ADD] = { RC, ATOMIC, NDV_FRAME_FETCH_ADD, 0, false },
+	[NDV_WQE_ATOMIC_WRITE] = { RC, ATOMIC, NDV_FRAME_ATOMIC_WRITE, 0, false },
+	[NDV_WQE_FLUSH] = { RC, RADDR + UNITS(ndv_wqe_flush_seg), NDV_FRAME_FLUSH, 0, false },
 	[NDV_WQE_BIND] = { CONNECTED, UNITS(ndv_wqe_bind_seg), 0, 0, true },
 	[NDV_WQE_FAST_REG] = { CONNECTED, UNITS(ndv_wqe_fast_reg_seg), 0, 0, true },
 	[NDV_WQE_LOCAL_INVAL] = { CONNECTED, UNITS(ndv_wqe_inval_seg), 0, 0, true },
@@ -50,6 +52,10 @@ static const struct ndv_fault *parse_payload(struct ndv_wqe *wqe, u32 first, u32
 	const u32 lead = units ? ndv_from_be32(wqe->units[first].byte_count) : 0;
 	u64 length;
 
+	if (ndv_unlikely(ndv_op_gets_no_data(wqe->frame_op))) {
+		wqe->length = wqe->frame_op == NDV_FRAME_FLUSH ? 0 : sizeof(u64);
+		return units ? &bad_size : NULL;
+	}
 	if (lead & NDV_WQE_INLINE)
 		return parse_inline(wqe, (const u8 *)wqe->units + (size_t)first * NDV_WQE_UNIT,
 				    lead & ~NDV_WQE_INLINE, units);

@@ -24,7 +24,10 @@ struct ndv_wqe {
 			union {
 				struct {
 					struct ndv_wqe_raddr_seg raddr;
-					struct ndv_wqe_atomic_seg atomic;
+					union {
+						struct ndv_wqe_atomic_seg atomic;
+						struct ndv_wqe_flush_seg flush;
+					};
 				};
 				struct ndv_wqe_datagram_seg datagram;
 				struct ndv_wqe_bind_seg bind;
@@ -69,10 +72,22 @@ static inline bool ndv_op_is_atomic(u8 frame_op)
 	return frame_op == NDV_FRAME_COMPARE_SWAP || frame_op == NDV_FRAME_FETCH_ADD;
 }
 
-/* Is the request answered with data, for which no acknowledgement can stand in? */
+/* It has no memory of its own, and its response is that of an empty read. */
+static inline bool ndv_op_gets_no_data(u8 frame_op)
+{
+	return frame_op == NDV_FRAME_ATOMIC_WRITE || frame_op == NDV_FRAME_FLUSH;
+}
+
+/* All of the request is in its header. */
+static inline bool ndv_op_is_bare(u8 frame_op)
+{
+	return frame_op >= NDV_FRAME_COMPARE_SWAP && frame_op <= NDV_FRAME_FLUSH;
+}
+
+/* Has the request a response of its own, for which no acknowledgement can stand in? */
 static inline bool ndv_op_fetches(u8 frame_op)
 {
-	return frame_op == NDV_FRAME_READ || ndv_op_is_atomic(frame_op);
+	return frame_op >= NDV_FRAME_READ && frame_op <= NDV_FRAME_FLUSH;
 }
 
 #endif

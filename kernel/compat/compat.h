@@ -9,6 +9,7 @@
 
 #include <compat/probed.inc>
 
+#include "kernel/compat/access_flush.h"
 #include "kernel/compat/create_cq_attrs.h"
 #include "kernel/compat/hrtimer_setup.h"
 #include "kernel/compat/reg_mr_dmah.h"

@@ -28,6 +28,8 @@ class MethodCall {
     add(id, output.size(), address_of(output.data()));
   }
 
+  void add_handle(uint16_t id, uint32_t handle) { append(id, 0, handle); }
+
   // The device puts a new descriptor into the attribute itself.
   void add_new_descriptor(uint16_t id) { append(id, 0, 0); }
 
@@ -99,6 +101,16 @@ int invoke_get_context(int fd, const ndv_context_request& request, ndv_context_r
   const int error = events.invoke(fd, UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC);
   facts.async_fd = events.last_descriptor();
   return error;
+}
+
+int invoke_advise_mr(int fd, uint32_t pd, uint64_t advice, uint32_t flags,
+                     std::span<const ibv_sge> elements) {
+  MethodCall call;
+  call.add_handle(UVERBS_ATTR_ADVISE_MR_PD_HANDLE, pd);
+  call.add_input(UVERBS_ATTR_ADVISE_MR_ADVICE, bytes_of(advice));
+  call.add_input(UVERBS_ATTR_ADVISE_MR_FLAGS, bytes_of(flags));
+  call.add_input(UVERBS_ATTR_ADVISE_MR_SGE_LIST, std::as_bytes(elements));
+  return call.invoke(fd, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR);
 }
 
 int invoke_doorbell(int fd, uint32_t qpn) {

@@ -31,6 +31,8 @@ int invoke_command(int fd, uint32_t command, const CommandBuffers& buffers);
 // descriptors, since the two attributes have the same id, and refuse the context with EBADF.
 int invoke_get_context(int fd, const ndv_context_request& request, ndv_context_response& response,
                        ContextFacts& facts);
+int invoke_advise_mr(int fd, uint32_t pd, uint64_t advice, uint32_t flags,
+                     std::span<const ibv_sge> elements);
 int invoke_doorbell(int fd, uint32_t qpn);
 
 // Stands for a part that a command does not have.

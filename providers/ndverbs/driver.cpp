@@ -24,6 +24,7 @@ using OperationTable = std::array<verbs_operation, operation_count(NDV_NEWEST_RE
 
 OperationTable operation_table(int release) {
   OperationTable table{};
+  NDV_SET_OPERATION(advise_mr);
   NDV_SET_OPERATION(alloc_mw);
   NDV_SET_OPERATION(alloc_parent_domain);
   NDV_SET_OPERATION(alloc_pd);
@@ -55,6 +56,7 @@ OperationTable operation_table(int release) {
   NDV_SET_OPERATION(post_srq_recv);
   NDV_SET_OPERATION(query_device_ex);
   NDV_SET_OPERATION(query_port);
+  NDV_SET_OPERATION(query_port_speed);
   NDV_SET_OPERATION(query_qp);
   NDV_SET_OPERATION(query_rt_values);
   NDV_SET_OPERATION(query_srq);

@@ -77,6 +77,14 @@ constexpr int interface_of(int release) {
   return *(std::ranges::upper_bound(kInterfaces, release) - 1);
 }
 
+// The send_ops_flags of wr_atomic_write and wr_flush, which follow wr_abort in that order.
+inline constexpr uint32_t kWithFlush = 1U << 11;
+inline constexpr uint32_t kWithAtomicWrite = 1U << 12;
+
+constexpr uint32_t newer_operations(int release) {
+  return (release >= 44 ? kWithAtomicWrite : 0) | (release >= 45 ? kWithFlush : 0);
+}
+
 // libibverbs reads the mask right behind its own ibv_qp_ex.
 constexpr size_t qp_mask_offset(int release) {
   const size_t added = release >= 45 ? 2 : release == 44 ? 1 : 0;

@@ -23,23 +23,20 @@ int admit(verbs_mr* mr) {
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access) {
-  // Some kernels would answer EINVAL, before the device is asked.
-  if (access & IBV_ACCESS_ON_DEMAND) {
-    return no_object(refuse("ibv_reg_mr", EOPNOTSUPP, "IBV_ACCESS_ON_DEMAND is not supported"));
-  }
   std::unique_ptr<Mr> region(new (std::nothrow) Mr());
   if (!region) {
     return no_object(ENOMEM);
   }
   ib_uverbs_reg_mr request{};
   request.start = address_of(address);
-  request.length = length;
+  request.length = length == SIZE_MAX && access & IBV_ACCESS_ON_DEMAND ? UINT64_MAX : length;
   request.hca_va = iova;
   request.pd_handle = pd->handle;
   request.access_flags = access;
   ib_uverbs_reg_mr_resp response{};
   if (const int error = execute(pd->context, IB_USER_VERBS_CMD_REG_MR, request, response)) {
-    return no_object(Context::from(pd->context).explain_pinning(error, length));
+    const bool pins = !(access & IBV_ACCESS_ON_DEMAND);
+    return no_object(pins ? Context::from(pd->context).explain_pinning(error, length) : error);
   }
   region->mr.handle = response.mr_handle;
   region->mr.lkey = response.lkey;
@@ -98,6 +95,14 @@ int rereg_mr(verbs_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, 
     static_cast<Mr*>(mr)->domain = use_domain(pd);
   }
   return 0;
+}
+
+int advise_mr(ibv_pd* pd, uint32_t advice, uint32_t flags, ibv_sge* elements, uint32_t count) {
+  constexpr uint32_t kMost = UINT16_MAX / sizeof(ibv_sge);
+  if (count == 0 || count > kMost) {
+    return failure(refuse("ibv_advise_mr", EINVAL, "num_sge %u is not from 1 to %u", count, kMost));
+  }
+  return invoke_advise_mr(pd->context->cmd_fd, pd->handle, advice, flags, {elements, count});
 }
 
 int dereg_mr(verbs_mr* mr) {

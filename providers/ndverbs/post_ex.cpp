@@ -24,7 +24,8 @@ void continue_batch(ibv_qp_ex* extended, Step step) {
 }
 
 // Begins the next request, and returns its entry unless the batch has failed.
-SendEntry* build(ibv_qp_ex* extended, ibv_wr_opcode opcode) {
+template <class Opcode>
+SendEntry* build(ibv_qp_ex* extended, Opcode opcode) {
   continue_batch(extended, [&](Qp& qp) {
     if (const int error = check_destination(qp)) {
       return error;
@@ -40,7 +41,8 @@ SendEntry* build(ibv_qp_ex* extended, ibv_wr_opcode opcode) {
   return batch.error ? nullptr : &batch.entry;
 }
 
-SendEntry* build_remote(ibv_qp_ex* qp, ibv_wr_opcode opcode, uint32_t key, uint64_t address) {
+template <class Opcode>
+SendEntry* build_remote(ibv_qp_ex* qp, Opcode opcode, uint32_t key, uint64_t address) {
   SendEntry* entry = build(qp, opcode);
   if (entry) {
     entry->add_remote_address(address, key);
@@ -116,6 +118,50 @@ void wr_atomic_fetch_add(ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t
   }
 }
 
+// These two are for RC alone, and ibv_post_send() has no form for them.
+SendEntry* build_newer(ibv_qp_ex* extended, const char* verb, ndv_wqe_opcode opcode, uint32_t key,
+                       uint64_t address) {
+  continue_batch(extended, [&](Qp& qp) {
+    return qp.verbs().qp_type == IBV_QPT_RC ? 0 : refuse(verb, EINVAL, "only an RC QP takes it");
+  });
+  return build_remote(extended, ndv_send_operation{static_cast<uint8_t>(opcode), NDV_NO_PAYLOAD},
+                      key, address);
+}
+
+void wr_atomic_write(ibv_qp_ex* qp, uint32_t key, uint64_t address, const void* bytes) {
+  if (SendEntry* entry =
+          build_newer(qp, "ibv_wr_atomic_write", NDV_WQE_ATOMIC_WRITE, key, address)) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof(word));
+    entry->add_atomic(word, 0);
+  }
+}
+
+// A flush of the whole region has no use for its length.
+void wr_flush(ibv_qp_ex* qp, uint32_t key, uint64_t address, size_t length, uint8_t type,
+              uint8_t level) {
+  constexpr const char* kVerb = "ibv_wr_flush";
+  continue_batch(qp, [&](Qp&) {
+    if (type == 0 || type & ~(NDV_FLUSH_GLOBAL | NDV_FLUSH_PERSISTENT) || level > 1) {
+      return refuse(kVerb, EINVAL, "type %#x or level %u is unknown", type, level);
+    }
+    return level == 0 && length > UINT32_MAX
+               ? refuse(kVerb, EINVAL, "len %zu is over 32 bits", length)
+               : 0;
+  });
+  if (SendEntry* entry = build_newer(qp, kVerb, NDV_WQE_FLUSH, key, address)) {
+    entry->add_flush(type | (level ? NDV_FLUSH_WHOLE_REGION : 0), level ? 0 : length);
+  }
+}
+
+void set_newer_functions(ibv_qp_ex& qp) {
+  const verbs_operation functions[] = {reinterpret_cast<verbs_operation>(wr_atomic_write),
+                                       reinterpret_cast<verbs_operation>(wr_flush)};
+  constexpr size_t kFirst = offsetof(ibv_qp_ex, wr_abort) + sizeof(verbs_operation);
+  std::memcpy(reinterpret_cast<std::byte*>(&qp) + kFirst, static_cast<const void*>(functions),
+              qp_mask_offset(loaded_release()) - kFirst);
+}
+
 void wr_local_inv(ibv_qp_ex* qp, uint32_t key) {
   if (SendEntry* entry = build(qp, IBV_WR_LOCAL_INV)) {
     entry->add_invalidate(key);
@@ -186,6 +232,7 @@ void set_post_functions(ibv_qp_ex& qp) {
   qp.wr_set_sge_list = wr_set_sge_list;
   qp.wr_set_inline_data = wr_set_inline_data;
   qp.wr_set_inline_data_list = wr_set_inline_data_list;
+  set_newer_functions(qp);
 }
 
 }  // namespace ndv::provider

@@ -24,12 +24,13 @@ int check_support(ibv_context* context, const char* verb, const ibv_qp_init_attr
   if (!operations) {
     return refuse(verb, EOPNOTSUPP, "qp_type %u is not supported", raw_value(attr.qp_type));
   }
+  const uint64_t newer = attr.qp_type == IBV_QPT_RC ? newer_operations(loaded_release()) : 0;
   const std::pair<const char*, unsigned long long> extras[] = {
       {"comp_mask", mask & ~known},
       {"create_flags", mask & IBV_QP_INIT_ATTR_CREATE_FLAGS ? attr.create_flags : 0},
       {"max_tso_header", mask & IBV_QP_INIT_ATTR_MAX_TSO_HEADER ? attr.max_tso_header : 0},
       {"send_ops_flags",
-       mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr.send_ops_flags & ~operations : 0}};
+       mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ? attr.send_ops_flags & ~(operations | newer) : 0}};
   for (const auto& [name, value] : extras) {
     if (value) {
       return refuse(verb, EOPNOTSUPP, "%s %#llx is not supported", name, value);

@@ -47,14 +47,18 @@ struct Qp : verbs_qp {
     if (opcode >= NDV_WR_OPCODES || !(operations >> opcode & 1)) [[unlikely]] {
       return refuse(verb, EINVAL, "QP %#x cannot take opcode %u", verbs().qp_num, opcode);
     }
+    return begin_send(verb, ndv_send_operation_of(opcode), flags, entry);
+  }
+
+  int begin_send(const char* verb, ndv_send_operation operation, unsigned flags,
+                 SendEntry& entry) const {
     if (flags & IBV_SEND_IP_CSUM) [[unlikely]] {
       return refuse(verb, EINVAL, "IBV_SEND_IP_CSUM is not supported");
     }
     if (send.is_full()) [[unlikely]] {
       return refuse_full(verb, send);
     }
-    entry = SendEntry(send.next_entry(), send.entry_size(), ndv_send_operation_of(opcode),
-                      send.on_odd_pass(), flags);
+    entry = SendEntry(send.next_entry(), send.entry_size(), operation, send.on_odd_pass(), flags);
     if (is_datagram()) {
       entry.reserve_destination();
     }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Queries of the device, its port and its clock.
+#include <bit>
 #include <cstdio>
 #include <cstring>
 #include <ctime>
@@ -65,6 +66,9 @@ int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input
   ibv_device_attr_ex known{};
   copy_identity(response.base, known.orig_attr);
   copy_limits(response.base, known.orig_attr);
+  const auto& paging = response.odp_caps.per_transport_caps;
+  known.odp_caps = {response.odp_caps.general_caps,
+                    {paging.rc_odp_caps, paging.uc_odp_caps, paging.ud_odp_caps}};
   known.completion_timestamp_mask = response.timestamp_mask;
   known.hca_core_clock = response.hca_core_clock;
   known.device_cap_flags_ex = response.device_cap_flags_ex;
@@ -103,6 +107,23 @@ int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr) {
   attr->phys_state = response.phys_state;
   attr->link_layer = response.link_layer;
   attr->flags = response.flags;
+  return 0;
+}
+
+// In units of 100 Mb/s. Each bit of a port's width and of its speed stands for one value.
+int query_port_speed(ibv_context* context, uint32_t port, uint64_t* speed) {
+  constexpr uint8_t kLanes[] = {1, 4, 8, 12, 2, 0, 0, 0, 0};
+  constexpr uint16_t kLaneSpeeds[] = {25, 50, 100, 100, 140, 250, 500, 1000, 0};
+  ibv_port_attr attr{};
+  if (port > UINT8_MAX) {
+    return failure(refuse("ibv_query_port_speed", EINVAL, "the device has no port %u", port));
+  }
+  if (const int error = query_port(context, port, &attr)) {
+    return error;
+  }
+  const uint64_t lanes =
+      attr.state == IBV_PORT_ACTIVE ? kLanes[std::countr_zero(attr.active_width)] : 0;
+  *speed = lanes * kLaneSpeeds[std::countr_zero(attr.active_speed)];
   return 0;
 }
 

@@ -63,6 +63,7 @@ class SendEntry {
     ndv_send_add_atomic(&writer_, swap_or_add, compare);
   }
 
+  void add_flush(uint32_t flags, uint32_t length) { ndv_send_add_flush(&writer_, flags, length); }
   void add_invalidate(uint32_t key) { ndv_send_add_invalidate(&writer_, key); }
   void reserve_destination() { ndv_send_add_datagram(&writer_); }
 

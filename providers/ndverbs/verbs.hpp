@@ -39,6 +39,7 @@ void free_context(ibv_context* context);
 int query_device_ex(ibv_context* context, const ibv_query_device_ex_input* input,
                     ibv_device_attr_ex* attr, size_t attr_size);
 int query_port(ibv_context* context, uint8_t port, ibv_port_attr* attr);
+int query_port_speed(ibv_context* context, uint32_t port, uint64_t* speed);
 int query_rt_values(ibv_context* context, ibv_values_ex* values);
 
 ibv_pd* alloc_pd(ibv_context* context);
@@ -50,6 +51,7 @@ int dealloc_td(ibv_td* td);
 ibv_mr* reg_mr(ibv_pd* pd, void* address, size_t length, uint64_t iova, int access);
 ibv_mr* reg_mr_ex(ibv_pd* pd, const RegionRequest* request);
 int rereg_mr(verbs_mr* mr, int flags, ibv_pd* pd, void* address, size_t length, int access);
+int advise_mr(ibv_pd* pd, uint32_t advice, uint32_t flags, ibv_sge* elements, uint32_t count);
 int dereg_mr(verbs_mr* mr);
 
 ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type);

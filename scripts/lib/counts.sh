@@ -10,7 +10,7 @@ count() {
     local status=0 good bad log
     log=$(mktemp -t ndverbs-count.XXXXXX)
     "$@" | tee "$log" || status=$?
-    read -r good bad < <(sed -nE 's/^([0-9]+) passed, ([0-9]+) failed$/\1 \2/p' "$log") || true
+    read -r good bad < <(sed -nE 's/^([0-9]+) passed, ([0-9]+) failed(, [0-9]+ skipped)?$/\1 \2/p' "$log") || true
     rm -- "$log"
     ((passed += ${good:-0}, failed += ${bad:-0} ? ${bad:-0} : status != 0)) || true
 }

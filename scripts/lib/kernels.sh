@@ -19,7 +19,7 @@ guest_modules=(
     net/{802,8021q,9p,bridge,core,ipv4,ipv6,llc,sched}
     block drivers/block/{brd.'*',loop.'*',null_blk} drivers/infiniband/ulp/{iser,isert,srp,srpt}
     drivers/scsi/{libiscsi,scsi_{common,mod,transport_{iscsi,srp}},sd_mod}'.*' drivers/{nvme,target}
-    fs/{lockd,nfs,nfs_common,nfsd} net/{dns_resolver,sunrpc}
+    fs/{ext4,jbd2,lockd,mbcache.'*',nfs,nfs_common,nfsd} net/{dns_resolver,sunrpc}
 )
 
 # The releases that apt knows, such as 6.1.0-37-amd64, the oldest first.

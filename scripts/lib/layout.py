@@ -39,7 +39,7 @@ ORDER: dict[str, tuple[str, ...]] = {
     "tests/": ("",),
 }
 # The kernel compiles these too, so they can have no header of libc's.
-SYSTEM_HEADERS = {"abi/": ("linux/", "rdma/"), "engine/": ()}
+SYSTEM_HEADERS = {"abi/": ("asm/byteorder.h", "linux/", "rdma/"), "engine/": ()}
 
 SUFFIXES = (".c", ".h", ".cpp", ".hpp")
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)[">]')

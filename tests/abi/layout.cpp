@@ -13,7 +13,10 @@
   static_assert(sizeof(type) == (bytes) && std::has_unique_object_representations_v<type>)
 #define FIELD(type, field, offset) static_assert(offsetof(type, field) == (offset))
 
-static_assert(NDV_ABI_VERSION == 4, "review every line below for a new version");
+static_assert(NDV_ABI_VERSION == 5, "review every line below for a new version");
+
+SIZE(ndv_wqe_fast_reg_seg, 48);
+SIZE(ndv_wqe_flush_seg, 16);
 
 SIZE(ndv_mapping, 32);
 FIELD(ndv_mapping, kind, 0);

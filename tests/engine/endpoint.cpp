@@ -22,7 +22,7 @@ Endpoint::Endpoint(Node& owner, ndv_qp_type type, std::uint32_t size)
     : node(owner), memory(size), rings(std::make_unique<Rings>()), type_(type) {
   try {
     const u32 access = NDV_ACCESS_LOCAL_WRITE | kRemoteAccess;
-    const ndv_mr_attr region{node.pd, {memory.data(), nullptr}, 0, size, access, nullptr};
+    const ndv_mr_attr region{node.pd, {memory.data(), nullptr, false}, 0, size, access, nullptr};
     must(ndv_mr_create(&region, &mr_));
     create_queues();
   } catch (...) {
@@ -77,7 +77,7 @@ void Endpoint::connect(const Endpoint& peer, const Settings& settings) {
   ndv_qp_attr attr{};
   attr.path = node.path_to(peer.node);
   attr.port = 1;
-  attr.access = kRemoteAccess;
+  attr.access = kRemoteAccess | NDV_ACCESS_FLUSH_GLOBAL | NDV_ACCESS_FLUSH_PERSISTENT;
   attr.dest_qpn = peer.qpn();
   attr.rq_psn = attr.sq_psn = settings.psn;
   attr.path_mtu = settings.path_mtu;
@@ -115,10 +115,16 @@ void Endpoint::enqueue(const Request& request) {
     if (request.opcode != NDV_WQE_SEND && request.opcode != NDV_WQE_SEND_IMM) {
       ndv_send_add_remote(&entry, request.remote, request.key != 0 ? request.key : rkey_);
     }
-    if (request.opcode == NDV_WQE_COMPARE_SWAP || request.opcode == NDV_WQE_FETCH_ADD) {
+    if (request.opcode == NDV_WQE_COMPARE_SWAP || request.opcode == NDV_WQE_FETCH_ADD ||
+        request.opcode == NDV_WQE_ATOMIC_WRITE) {
       ndv_send_add_atomic(&entry, request.operand, request.compare);
     }
-    ndv_send_add_element(&entry, request.local, request.length, key());
+    if (request.opcode == NDV_WQE_FLUSH) {
+      ndv_send_add_flush(&entry, request.imm, request.length);
+    } else {
+      ndv_send_add_element(&entry, request.local, request.length,
+                           request.lkey != 0 ? request.lkey : key());
+    }
   }
   rings->send_record.posted = htobe32(++sent_);
 }

@@ -17,7 +17,8 @@ struct Request {
   std::uint64_t operand = 0;
   std::uint64_t compare = 0;
   std::uint32_t imm = 0;
-  std::uint32_t key = 0;  // in place of the peer's, or the one to register
+  std::uint32_t key = 0;   // in place of the peer's, or the one to register
+  std::uint32_t lkey = 0;  // in place of its own
 };
 
 struct Completion {

@@ -84,6 +84,26 @@ TEST_CASE_METHOD(Storage, "under loss each registration is made once, and comple
   CHECK(same(regions.back().bytes, target.slice(0, 8)));
 }
 
+TEST_CASE("a repeated read that outlives its key does no harm") {
+  Network network;
+  Node here(network, Node::Family::ipv4, kPageSize, true), there(network);
+  Endpoint initiator(here), target(there);
+  initiator.connect(target);
+  target.connect(initiator);
+  std::optional<FastRegion> fast(std::in_place, here.pd);
+  fast->bytes.resize(4 * Endpoint::kMtu);
+  initiator.post({.opcode = NDV_WQE_FAST_REG, .length = 4 * Endpoint::kMtu, .key = fast->key()});
+  std::vector<Packet> sent;
+  record(network, sent);
+  target.post({.opcode = NDV_WQE_READ, .length = 4 * Endpoint::kMtu, .key = fast->key()});
+  network.run();
+  REQUIRE(syndromes_of(target) == Syndromes{0});
+  here.receive(Packet(sent.front()));
+  fast.reset();
+  network.run();
+  CHECK(initiator.state() == NDV_QPS_RTS);
+}
+
 struct SharedDevice : Connection {
   SharedDevice() {
     ndv_context_request request{};

@@ -114,6 +114,22 @@ TEST_CASE("without the IPv4 id, the CRC accepts any id and still finds a flipped
   CHECK_FALSE(crc_matches(packet));
 }
 
+TEST_CASE("only a flush may have rxe's CRC") {
+  const Connection c;
+  ndv_frame_header header = write_header(c, 0);
+  header.op = GENERATE(NDV_FRAME_WRITE, NDV_FRAME_FLUSH);
+  Packet packet = c.here.encode(header, {}, c.there);
+  packet.envelope.ip_id = 0xbeef;
+  reseal(packet);
+  ndv_icrc_convert_for_rxe(packet.bytes.data(), static_cast<u32>(packet.bytes.size()));
+  if (GENERATE(false, true)) {
+    packet.envelope = {packet.envelope.source_port, 0, false, true};
+  }
+  CHECK(crc_matches(packet) == (header.op == NDV_FRAME_FLUSH));
+  packet.bytes[20] ^= 4;
+  CHECK_FALSE(crc_matches(packet));
+}
+
 TEST_CASE("a packet that is cut short or has a flipped bit is counted and dropped") {
   Connection c;
   const Packet whole = write_packet(c);

@@ -152,7 +152,8 @@ class Life {
   }
 
   void create_memory_objects() {
-    const ndv_mr_attr attr{pd_, {pages_.back().bytes.data(), nullptr}, 0, kPageSize, 0, nullptr};
+    const ndv_mr_attr attr{pd_,    {pages_.back().bytes.data(), nullptr, false}, 0, kPageSize, 0,
+                           nullptr};
     const ndv_path path{};
     ndv_mr* mr = nullptr;
     ndv_mw* mw = nullptr;

@@ -95,8 +95,11 @@ const ndv_host_ops& Node::host_ops() {
     };
     table.load_pages = [](void* owner, ndv_memory* memory) -> u64 {
       Bytes& bytes = *static_cast<Bytes*>(owner);
-      *memory = {bytes.data(), nullptr};
+      *memory = {bytes.data(), nullptr, false};
       return bytes.size();
+    };
+    table.serve_pages = [](void* owner, ndv_page_request* request) {
+      return node_of(owner).serve_pages(*request);
     };
     table.event = [](void* owner, ndv_event event) { node_of(owner).events.push_back(event); };
     table.completion_event = [](void*) {};
@@ -148,7 +151,9 @@ ndv_path Node::path_to(const Node& other) const {
 Packet Node::encode(const ndv_frame& frame) const {
   Packet packet{Bytes(ndv_roce_size(&frame)), ndv_roce_path(&frame), {}};
   packet.envelope.source_port = ndv_roce_source_port(&frame);
-  ndv_roce_encode(device, &frame, &packet.envelope, packet.bytes.data());
+  if (!ndv_roce_encode(device, &frame, &packet.envelope, packet.bytes.data())) {
+    packet.bytes.clear();
+  }
   return packet;
 }
 
@@ -161,7 +166,11 @@ Packet Node::encode(const ndv_frame_header& header, const Bytes& payload, const 
 
 ndv_link_verdict Node::send(ndv_link* link, const ndv_frame* frame, u64 /*receipt*/) {
   Node& node = *reinterpret_cast<Wire*>(link)->node;
-  node.network_.carry(node.encode(*frame));
+  const Packet packet = node.encode(*frame);
+  if (packet.bytes.empty()) {
+    return NDV_LINK_BUSY;
+  }
+  node.network_.carry(packet);
   return NDV_LINK_TAKEN;
 }
 

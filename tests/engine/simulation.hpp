@@ -87,6 +87,9 @@ class Node {
   ndv_uar* uar = nullptr;
   ndv_link* link = wire();  // to all other nodes
 
+  std::function<ndv_paging(ndv_page_request&)> serve_pages = [](ndv_page_request&) {
+    return NDV_PAGES_FAILED;
+  };
   std::vector<ndv_event> events;
   std::uint64_t timer_lag = 0;  // as on a busy machine
   int pins = 0;

@@ -58,7 +58,7 @@ struct OwnExports {
   }
 
   std::array<u8, 303> target{};
-  ndv_memory memory{target.data(), nullptr};
+  ndv_memory memory{target.data(), nullptr, false};
   ndv_link_ops link_ops{};
   ndv_link link{};
   ndv_qp_view qp{

@@ -9,12 +9,14 @@ using sim::must;
 constexpr std::size_t kLongestEntry = 128;
 constexpr std::uint32_t kOpenSize = 20000;
 constexpr std::uint32_t kClosedSize = 1000;
-constexpr std::uint32_t kAllAccess = NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_BIND | kRemoteAccess;
+constexpr std::uint32_t kAllAccess =
+    NDV_ACCESS_LOCAL_WRITE | NDV_ACCESS_BIND | NDV_ACCESS_FLUSH_GLOBAL | kRemoteAccess;
 constexpr std::uint8_t kGroup[NDV_GID_SIZE] = {0xff, 0x0e, 1};
 
 constexpr ndv_wqe_opcode kOpcodes[] = {
-    NDV_WQE_SEND, NDV_WQE_SEND_IMM,  NDV_WQE_SEND_INVAL,   NDV_WQE_WRITE, NDV_WQE_WRITE_IMM,
-    NDV_WQE_READ, NDV_WQE_FETCH_ADD, NDV_WQE_COMPARE_SWAP, NDV_WQE_BIND,  NDV_WQE_LOCAL_INVAL};
+    NDV_WQE_SEND,  NDV_WQE_SEND_IMM,     NDV_WQE_SEND_INVAL,   NDV_WQE_WRITE, NDV_WQE_WRITE_IMM,
+    NDV_WQE_READ,  NDV_WQE_FETCH_ADD,    NDV_WQE_COMPARE_SWAP, NDV_WQE_BIND,  NDV_WQE_LOCAL_INVAL,
+    NDV_WQE_FLUSH, NDV_WQE_ATOMIC_WRITE, NDV_WQE_FAST_REG};
 
 template <typename Segment>
 void append(sim::Bytes& entry, Segment segment) {
@@ -33,7 +35,8 @@ std::uint32_t some_size(Input& input) {
 }  // namespace
 
 Region::Region(ndv_pd* pd, std::size_t size, std::uint32_t rights) : memory(size), access(rights) {
-  const ndv_mr_attr attr{pd, {memory.data(), nullptr}, 0, size, access, nullptr};
+  const ndv_mr_attr attr{
+      pd, {memory.data(), nullptr, (access & NDV_ACCESS_ON_DEMAND) != 0}, 0, size, access, nullptr};
   must(ndv_mr_create(&attr, &mr));
 }
 
@@ -41,7 +44,8 @@ Party::Party(sim::Network& network, sim::Node& host)
     : node(host),
       network_(network),
       open_(node.pd, kOpenSize, kAllAccess),
-      read_only_(node.pd, kClosedSize, NDV_ACCESS_REMOTE_READ | NDV_ACCESS_BIND),
+      read_only_(node.pd, kClosedSize,
+                 NDV_ACCESS_REMOTE_READ | NDV_ACCESS_BIND | NDV_ACCESS_ON_DEMAND),
       foreign_(other_.pd, kClosedSize, kAllAccess),
       qps_{Qp(node, node.pd, NDV_QPT_RC, cq_), Qp(node, node.pd, NDV_QPT_RC, cq_, &srq_),
            Qp(node, node.pd, NDV_QPT_UC, cq_), Qp(node, node.pd, NDV_QPT_UD, cq_)} {
@@ -74,7 +78,7 @@ void Party::meet(Party& peer, std::uint8_t path_mtu) {
 
 void Party::publish(shm::ExportTable& exports, std::uint8_t mtu_shift) const {
   for (const Region* region : {&open_, &read_only_, &foreign_}) {
-    const ndv_memory memory{region->memory.data(), nullptr};
+    const ndv_memory memory{region->memory.data(), nullptr, false};
     exports.export_region({ndv_mr_key(region->mr), region == &foreign_ ? 2U : 1U, region->access, 0,
                            region->memory.bytes().size(), &memory});
   }
@@ -134,7 +138,8 @@ void Party::append_payload(Input& input, sim::Bytes& entry) const {
 
 sim::Bytes Party::some_send(Input& input, const Qp& qp) {
   const ndv_wqe_opcode opcode = input.among(kOpcodes);
-  const bool atomic = opcode == NDV_WQE_FETCH_ADD || opcode == NDV_WQE_COMPARE_SWAP;
+  const bool atomic = opcode == NDV_WQE_FETCH_ADD || opcode == NDV_WQE_COMPARE_SWAP ||
+                      opcode == NDV_WQE_ATOMIC_WRITE;
   const bool is_send =
       opcode == NDV_WQE_SEND || opcode == NDV_WQE_SEND_IMM || opcode == NDV_WQE_SEND_INVAL;
   sim::Bytes entry;
@@ -143,7 +148,7 @@ sim::Bytes Party::some_send(Input& input, const Qp& qp) {
                                  0,
                                  htobe32(input.any() & (NDV_WQE_SOLICITED | NDV_WQE_SIGNALLED)),
                                  htobe32(peer_->window_keys_[1])});
-  if (opcode == NDV_WQE_BIND) {
+  if (opcode == NDV_WQE_BIND || opcode == NDV_WQE_FAST_REG) {
     append(entry, some_bind(input));
   } else if (opcode == NDV_WQE_LOCAL_INVAL) {
     append(entry, ndv_wqe_inval_seg{0, some_key(input), {}});
@@ -159,7 +164,11 @@ sim::Bytes Party::some_send(Input& input, const Qp& qp) {
     if (atomic) {
       append(entry, ndv_wqe_atomic_seg{1, 0});
     }
-    append_payload(input, entry);
+    if (opcode == NDV_WQE_FLUSH) {
+      append(entry, ndv_wqe_flush_seg{htobe32(input.below(64)), htobe32(some_size(input)), {}});
+    } else if (opcode != NDV_WQE_ATOMIC_WRITE) {
+      append_payload(input, entry);
+    }
   }
   entry[offsetof(ndv_wqe_ctrl_seg, fence_size)] =
       entry.size() / NDV_WQE_UNIT | (input.rarely() ? NDV_WQE_FENCE : 0);

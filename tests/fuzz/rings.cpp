@@ -76,7 +76,7 @@ void Qp::connect(const Qp& peer, std::uint8_t path_mtu, std::uint8_t retries) {
   ndv_qp_attr attr{};
   attr.path = node.path_to(peer.node);
   attr.port = attr.min_rnr_timer = 1;
-  attr.access = kRemoteAccess;
+  attr.access = kRemoteAccess | NDV_ACCESS_FLUSH_GLOBAL;
   attr.qkey = kQkey;
   attr.dest_qpn = peer.number();
   attr.rq_psn = attr.sq_psn = kFirstPsn;

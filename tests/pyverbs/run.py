@@ -18,11 +18,10 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SUITE = Path("/usr/share/doc/rdma-core/tests")
+SUITE = Path(sys.prefix) / "share/doc/rdma-core/tests"
 MANUAL = Path(__file__).resolve().parents[2] / "docs/verbs.md"
 VENDORS = ("test_mlx5_", "test_efa", "test_cuda_")
 HUGE_PAGES = Path("/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages")
-NEEDS_HUGE_PAGES = "test_parent_domain.test_huge_page_traffic"
 
 
 def unpack(folder):
@@ -76,7 +75,7 @@ def listed_skips(tests):
         check_count(row, len(matches))
         listed |= matches
     if HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0:
-        listed = {test for test in listed if name_of(test) != NEEDS_HUGE_PAGES}
+        listed = {test for test in listed if "_huge_" not in name_of(test)}
     return listed
 
 

@@ -28,8 +28,8 @@ class Ends:
         return self.step(self.initiator, "connect").splitlines()[-1]
 
     @contextlib.contextmanager
-    def served(self, address=None):
-        self.step(self.target, "serve", address)
+    def served(self):
+        self.step(self.target, "serve")
         try:
             yield
         finally:

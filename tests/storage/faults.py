@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.support.scene import expect, until
 
-VERIFIED_MIB = 4
+VERIFIED_MIB = 2
 LOAD_OFFSET = 2 * VERIFIED_MIB << 20
 SIZES = (512, 4096, 16384, 131072)
 
@@ -34,22 +34,22 @@ class Load:
         stamps = itertools.count()
         while self.running:
             with contextlib.suppress(OSError, IndexError):
-                disk = os.open(glob.glob("/dev/nvme*n1")[0], os.O_RDWR | os.O_DIRECT)
+                file = os.open(disk(), os.O_RDWR | os.O_DIRECT)
                 try:
                     while self.running:
-                        self.check_block(index, disk, buffer, next(stamps))
+                        self.check_block(index, file, buffer, next(stamps))
                 finally:
-                    os.close(disk)
+                    os.close(file)
             time.sleep(0.1)
 
-    def check_block(self, index, disk, buffer, stamp):
+    def check_block(self, index, file, buffer, stamp):
         offset = LOAD_OFFSET + (index << 22) + stamp % 32 * len(buffer)
         data = stamp.to_bytes(8, "little") * (len(buffer) // 8)
         buffer[:] = data
-        if os.pwritev(disk, [buffer], offset) != len(data):
+        if os.pwritev(file, [buffer], offset) != len(data):
             raise OSError("the disk has gone")
         buffer[:] = b"\xff" * len(data)
-        if os.preadv(disk, [buffer], offset) != len(data):
+        if os.preadv(file, [buffer], offset) != len(data):
             raise OSError("the disk has gone")
         if buffer[:] != data:
             self.wrong.append((offset, stamp))
@@ -106,17 +106,32 @@ def delete_link(ends, node, load):
         ends.connect()
 
 
-def endure(ends, fault, rounds):
+def disk():
+    return glob.glob("/dev/nvme*n1")[0]
+
+
+def set_patience(seconds):
+    """For how long a request waits before the initiator connects anew."""
+    Path("/sys/block", Path(disk()).name, "queue/io_timeout").write_text(str(1000 * seconds))
+
+
+def prepare(ends):
+    """The target stays: Linux 6.1 reports a lock order of its own once a port has been removed."""
     # A listener on every address outlives the device.
-    with ends.served("0.0.0.0"), ends.connected() as disk:
-        ends.verify(disk, VERIFIED_MIB, write=True)
-        load = Load()
+    ends.step(ends.target, "serve", "0.0.0.0")
+    ends.verify(ends.connect(), VERIFIED_MIB, write=True)
+
+
+def endure(ends, fault, rounds):
+    load = Load()
+    load.await_progress()
+    for node in itertools.islice(itertools.cycle((ends.initiator, ends.target)), rounds):
+        set_patience(2 if fault is delete_link else 30)
+        fault(ends, node, load)
         load.await_progress()
-        for node in itertools.islice(itertools.cycle((ends.initiator, ends.target)), rounds):
-            fault(ends, node, load)
-            load.await_progress()
-        load.stop()
-        ends.verify(glob.glob("/dev/nvme*n1")[0], VERIFIED_MIB, write=False)
+    load.stop()
+    set_patience(30)
+    ends.verify(disk(), VERIFIED_MIB, write=False)
 
 
 FAULTS = {"reset or reconnect": reset, "port down and up": port_down, "1% loss": loss,

@@ -44,8 +44,8 @@ def stores_data_without_free_memory():
             mkdir -p /run/ballast; mount -t tmpfs -o size=100% tmpfs /run/ballast
             trap 'umount /run/ballast' EXIT
             fallocate -l {ballast}KiB /run/ballast/file
-            for _ in 1 2 3 4; do dd if={disk} of={disk} bs=1M count=32 conv=notrunc,fsync; done""",
-                 timeout=300)
+            dd if={disk} of={disk} bs=1M count=32 seek=32 conv=notrunc,fsync""", timeout=300)
+        HERE.run("cmp", "--bytes=32M", "/dev/ram0", "/dev/ram0", "0", "32M")
         reclaimed = [line for line in Path("/proc/vmstat").read_text().splitlines()
                      if line.startswith("pgsteal") and not line.endswith(" 0")]
         expect(reclaimed, "reclaim to have run")
@@ -67,6 +67,8 @@ def cases_of(part, rounds, furniture):
         inward = Ends("nvme", HERE, partner, OWN_ADDRESS)
         return {"nvme, to a target on rxe": lambda: stores_data(outward, 4),
                 "nvme, from an initiator on rxe": lambda: stores_data(inward, 4)}
+    faults.prepare(outward)
+    furniture.callback(outward.step, HERE, "disconnect")
     return {f"nvme, {rounds} times {name}": functools.partial(faults.endure, outward, fault, rounds)
             for name, fault in faults.FAULTS.items()}
 

@@ -44,6 +44,10 @@ void use_memory(ibv_pd* pd) {
   ibv_mr* mr = CALL(ibv_reg_mr, pd, bytes.data(), bytes.size(), 0);
   CALL(ibv_rereg_mr, mr, IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0, IBV_ACCESS_LOCAL_WRITE);
   CALL(ibv_dereg_mr, mr);
+  mr = CALL(ibv_reg_mr, pd, bytes.data(), bytes.size(), IBV_ACCESS_ON_DEMAND);
+  ibv_sge range{reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), mr->lkey};
+  CALL(ibv_advise_mr, pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, &range, 1);
+  CALL(ibv_dereg_mr, mr);
   ibv_mw* mw = CALL(ibv_alloc_mw, pd, IBV_MW_TYPE_1);
   CALL(ibv_dealloc_mw, mw);
 }

@@ -27,7 +27,7 @@ def check_each(scene, verbs, *arguments):
 
 def case_each_verb_fails_once_and_harms_nothing(scene):
     verbs = known_verbs(scene, "ibv_")
-    expect_equal(len(verbs), 33)
+    expect_equal(len(verbs), 34)
     check_each(scene, verbs)
 
 

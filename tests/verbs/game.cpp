@@ -133,6 +133,14 @@ class Dealer {
     const Buffer word = near.slice(static_cast<int64_t>(-near.addr % 8), 8);
     const Buffer sink = spoiled({dice_.range_in(sink_, 8)}, 20).front();
     const uint32_t operand = dice_.below(UINT32_MAX);
+    if (device().newer_operations & with_atomic_write && dice_.one_in(3)) {
+      return wr::atomic_write(word, operand);
+    }
+    // Only the whole memory's key allows a flush.
+    if (device().flush_access() != 0 && dice_.one_in(3)) {
+      const Buffer range = fault(8) ? word : word.with_key(responder_.memory.rkey);
+      return wr::flush(range, wr::global | (dice_.one_in(2) ? uint64_t{wr::whole_region} : 0));
+    }
     return dice_.one_in(2)
                ? wr::fetch_add(sink, word, operand)
                : wr::compare_swap(sink, word, responder_.model.word_at(word) + dice_.below(2),
@@ -243,13 +251,19 @@ class Game {
     return remote_access & ~(fault(odds) ? IBV_ACCESS_REMOTE_WRITE << dice_.below(3) : 0);
   }
 
+  // UC loses a message that finds a page missing.
+  unsigned random_paging() {
+    const bool may = device().has_on_demand && rules_.transport == IBV_QPT_RC;
+    return may && dice_.one_in(3) ? IBV_ACCESS_ON_DEMAND : 0;
+  }
+
   void change_access(Player& player) {
     const Buffer range = dice_.range_in(player.memory, 64 + dice_.below(half_memory));
     switch (dice_.below(4)) {
       case 0:
-        return player.register_part(range, random_rights(6));
+        return player.register_part(range, random_rights(6) | random_paging());
       case 1:
-        return player.reregister_part(range, random_rights(3));
+        return player.reregister_part(range, random_rights(3) | random_paging());
       case 2:
         return player.bind_part(range, random_rights(6));
       default:
@@ -279,7 +293,8 @@ class Game {
       const bool fenced = (reading && !is_read) || (fetching && requester.model.failed());
       post(requester, responder, fenced ? request.with(IBV_SEND_FENCE) : request);
       reading = is_read;
-      fetching = is_read || request.wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
+      fetching = is_read || request.is_newer() ||
+                 request.wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
                  request.wr.opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
     }
     const bool fenced = reading || (fetching && requester.model.failed());

@@ -141,13 +141,12 @@ TEST_CASE_METHOD(Single, "Features that are missing are not advertised, and say 
     CHECK(ibv_open_xrcd(host.context, &request) == nullptr);
     CHECK(errno == EOPNOTSUPP);
   }
-  SECTION("on-demand paging") {
-    SKIP_ON_RXE("on Linux 6.1 refuses on-demand paging with EINVAL");
-    CHECK(extended.odp_caps.general_caps == 0);
-    const Buffer range = host.unregistered(64);
-    CHECK(host.refusal([&] {
-      return ibv_reg_mr(host.pd, range.pointer(), range.length, IBV_ACCESS_ON_DEMAND);
-    }) == EOPNOTSUPP);
+  SECTION("data in order, and enhanced connection establishment") {
+    const Endpoint end(host);
+    ibv_ece ece{1, 0, 0};
+    CHECK(ibv_query_qp_data_in_order(end.qp, GENERATE(IBV_WR_RDMA_WRITE, IBV_WR_SEND), 0) == 0);
+    CHECK(ibv_query_ece(end.qp, &ece) == EOPNOTSUPP);
+    CHECK(ibv_set_ece(end.qp, &ece) == EOPNOTSUPP);
   }
   SECTION("raw packet and XRC QPs") {
     CHECK(extended.raw_packet_caps == 0);

@@ -15,7 +15,7 @@ from scripts.lib.nodes import Node, Partner
 from tests.wire import deaths, troubles
 from tests.wire.endpoints import Embedded, Endpoint, Rxe
 from tests.wire.programs import (CONNECTION_MANAGER, ITERATIONS, TRANSPORTS, Tally, expect,
-                                 fi_pingpong)
+                                 fi_pingpong, newer_operations)
 
 HERE = Node()
 # With --quick these take turns, so that each role and IP version still occurs.
@@ -38,6 +38,7 @@ class Scenes:
     def __init__(self, options, folder):
         self.tally = Tally(options.k)
         self.quick = options.quick
+        self.only_newer = options.newer
         self.fabrics = (Path(tempfile.mkdtemp(dir=folder)) for _ in itertools.count())
 
     def embedded_at(self, addresses, netdev="", namespace=()):
@@ -134,6 +135,11 @@ class Scenes:
             self.tally.run("kernel: port_follows_netdev", troubles.port_follows_netdev, one, NETDEV)
 
     def against_rxe(self, one, rxe):
+        if self.only_newer:
+            for server, client in ((rxe, one), (one, rxe)):
+                self.tally.run(f"{server.kind} serves {client.kind}: newer operations", on_the_wire,
+                               newer_operations, server, client, 4)
+            return
         self.run_pair(one, rxe)
         for server, client in [(rxe, one)] if self.quick else [(rxe, one), (one, rxe)]:
             self.tally.run(f"{server.kind} serves {client.kind}: 1% loss",
@@ -157,6 +163,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", nargs="+", choices=["embedded", "kernel", "rxe"])
     parser.add_argument("--quick", action="store_true", help="only a representative part")
+    parser.add_argument("--newer", action="store_true", help="against rxe, only newer operations")
     parser.add_argument("-k", metavar="TEXT", default="", help="only the cases that hold TEXT")
     options = parser.parse_args()
     become_root()

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 """Stock programs between two endpoints, and what they must print."""
 
+import os
 import re
 import time
 from subprocess import SubprocessError
@@ -60,6 +61,16 @@ def fi_pingpong(endpoint, size):
             expect(re.search(rf"\s{ITERATIONS}\s+={ITERATIONS}\s", output),
                    f"every answer in:\n{output}")
     return case
+
+
+def newer_operations(server, client, version):
+    """Flush, atomic write and on-demand paging, on the libraries of Debian sid."""
+    libraries = f"{os.environ['NDV_NEWEST_RDMA_CORE']}/usr/lib/x86_64-linux-gnu"
+    sides = [end.side(f"{libraries}/ld-linux-x86-64.so.2", "--library-path", libraries,
+                      f"{os.environ['NDV_BUILD_DIR']}/tests/newer-operations")
+             for end in (server, client)]
+    outputs = run_tcp_sides(*sides, server.addresses[4], TIMEOUT)
+    expect(" rounds" in outputs.server and " rounds" in outputs.client, f"all rounds in {outputs}")
 
 
 def run_with_cm(server, client, server_command, client_command):

@@ -140,7 +140,8 @@ enum ndv_page_marks {
 /* Registered memory is the process's own, so it needs no pinning and no mapping. */
 struct ndv_memory {
 	u8 *start;
-	u8 *unmapped; /* NULL, or the marks of each page from that of @start */
+	u8 *unmapped;	/* NULL, or the marks of each page from that of @start */
+	bool on_demand; /* whatever is mapped there at the time, which only the kernel knows */
 };
 
 /*
@@ -165,7 +166,7 @@ static inline bool ndv_memory_is_revoked(const struct ndv_memory *memory, u64 of
 
 static inline bool ndv_memory_is_flat(const struct ndv_memory *memory)
 {
-	return !ndv_load_acquire(&memory->unmapped);
+	return !ndv_load_acquire(&memory->unmapped) && !memory->on_demand;
 }
 
 static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
@@ -175,6 +176,22 @@ static inline void *ndv_memory_map(const struct ndv_memory *memory, u64 offset)
 
 #define ndv_memory_run(memory, offset) UINT32_MAX
 #define ndv_memory_unmap(address) ((void)(address))
+#define ndv_memory_is_on_demand(memory) ((memory)->on_demand)
+
+struct ndv_hold {
+	char nothing;
+};
+
+/* An implicit region starts at the null pointer. */
+#define ndv_memory_hold(memory, offset, writes, hold) \
+	((void)(writes), (void)(hold), (void *)(uintptr_t)((uintptr_t)(memory)->start + (offset)))
+#define ndv_memory_let_go(hold) ((void)(hold))
+
+/* This process, or 0 if ndv_try_copy() is not to call process_vm_readv(). */
+extern int ndv_copying_process;
+
+bool ndv_try_copy(void *to, const void *from, u32 length);
+bool ndv_try_access(void (*function)(void *), void *argument);
 
 #ifdef __cplusplus
 }

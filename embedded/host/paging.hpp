@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+// What the engine asks for on-demand regions and persistent flushes. The process takes its own page
+// faults, so no request has to wait.
+#pragma once
+
+#include "embedded/host/user_memory.hpp"
+#include "engine/host.h"
+
+namespace ndv::host {
+
+// Before an on-demand region is used.
+void prepare_paging();
+
+ndv_paging serve_pages(const ndv_page_request& request) noexcept;
+// Returns 0 or a negative errno value.
+int prefetch(const ndv_page_request& request) noexcept;
+
+// Whether all of the range is shared mappings of files that outlast the machine's memory.
+bool is_persistent(AddressRange range);
+
+}  // namespace ndv::host
