@@ -109,7 +109,7 @@ def case_watching_shows_rates(scene):
         return [json.loads(line)["fabric"] for line in watcher.output().split("\n")[1:-1]]
     fabric = until(rates, "a second status")[0]
     expect(0 < fabric["traffic"][0]["rates"]["bytes"] <= fabric["traffic"][0]["counters"]["bytes"]
-           and fabric["nodes"][0]["rates"]["completed_requests"] > 0, "rates", fabric)
+           and node_in({"fabric": fabric}, "a")["rates"]["completed_requests"] > 0, "rates", fabric)
     for_people.wait_for("B/s")
 
 
