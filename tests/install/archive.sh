@@ -27,8 +27,8 @@ one_folder() {
 
 "${user[@]}" tar -x -z -C "$home" <"$1"
 check 'the archive has one folder, which everyone can read' one_folder
-check 'its files need only glibc 2.34' \
-    "$(dirname -- "$0")/../../scripts/lib/check-portable" "$ndv" "$home/$top"/lib/ndverbs/*
+check 'its files need only glibc 2.34' find "$ndv" "$home/$top/lib/ndverbs" -type f \
+    -exec "$(dirname -- "$0")/../../scripts/lib/check-portable" {} +
 check 'ndv finds its libraries' says 0 "libraries are in $home/$top/lib" "${user[@]}" "$ndv" doctor
 check 'ping-pong' ping_pong ndv0 "${user[@]}" "$ndv" run --
 check 'ping-pong with a capture' \
