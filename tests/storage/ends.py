@@ -18,10 +18,12 @@ class Ends:
     initiator: Node
     address: str
     srq: bool = False
+    queue_size: int = 128
 
     def step(self, node, name, address=None):
-        return node.run("env", f"STORAGE_SRQ={int(self.srq)}", "/run/guest/storage", name,
-                        self.protocol, address or self.address, timeout=TIMEOUT)
+        return node.run("env", f"STORAGE_SRQ={int(self.srq)}", f"STORAGE_QUEUE={self.queue_size}",
+                        "/run/guest/storage", name, self.protocol, address or self.address,
+                        timeout=TIMEOUT)
 
     def connect(self):
         """Returns the disk or the file."""

@@ -77,7 +77,7 @@ def reset(ends, node, load):
     if node is ends.initiator:
         (controller() / "reset_controller").write_text("1")
     else:
-        ends.step(ends.initiator, "disconnect")
+        (controller() / "delete_controller").write_text("1")
         ends.connect()
 
 
@@ -134,5 +134,5 @@ def endure(ends, fault, rounds):
     ends.verify(disk(), VERIFIED_MIB, write=False)
 
 
-FAULTS = {"reset or reconnect": reset, "port down and up": port_down, "1% loss": loss,
-          "rdma link delete": delete_link}
+FAULTS = {"rdma link delete": delete_link, "reset or reconnect": reset,
+          "port down and up": port_down, "1% loss": loss}

@@ -67,6 +67,8 @@ def cases_of(part, rounds, furniture):
         inward = Ends("nvme", HERE, partner, OWN_ADDRESS)
         return {"nvme, to a target on rxe": lambda: stores_data(outward, 4),
                 "nvme, from an initiator on rxe": lambda: stores_data(inward, 4)}
+    # The debug kernel takes most of a round to allocate queues of the usual size.
+    outward.queue_size = 16
     faults.prepare(outward)
     furniture.callback(outward.step, HERE, "disconnect")
     return {f"nvme, {rounds} times {name}": functools.partial(faults.endure, outward, fault, rounds)
