@@ -15,6 +15,7 @@ from tests.support.scene import expect, until
 VERIFIED_MIB = 2
 LOAD_OFFSET = 2 * VERIFIED_MIB << 20
 SIZES = (512, 4096, 16384, 131072)
+CONTROLLERS = Path("/sys/class/nvme")
 
 
 class Load:
@@ -61,7 +62,7 @@ class Load:
               "every thread's I/O to go on")
         expect(not self.wrong, "what was written", self.wrong)
 
-    def stop(self):
+    def close(self):
         self.running = False
         for thread in self.threads:
             thread.join(60)
@@ -69,7 +70,7 @@ class Load:
 
 
 def controller():
-    path, = Path("/sys/class/nvme").iterdir()
+    path, = CONTROLLERS.iterdir()
     return path
 
 
@@ -99,11 +100,15 @@ def loss(ends, node, load):
 
 
 def delete_link(ends, node, load):
+    # A target cannot say that it has gone, so the initiator learns it from a request's timeout.
+    if node is ends.target:
+        set_patience(4)
     node.run("sh", "-ec", "rdma link delete ndv0; rdma link add ndv0 type ndverbs netdev eth0")
     until(lambda: "ffff:c000" in node.read("/sys/class/infiniband/ndv0/ports/1/gids/1"), "a GID")
-    # The controller goes with the initiator's device.
-    if node is ends.initiator:
+    # The controller goes with the initiator's device, unless it was between two connections.
+    if not any(CONTROLLERS.iterdir()):
         ends.connect()
+    set_patience(30)
 
 
 def disk():
@@ -123,14 +128,11 @@ def prepare(ends):
 
 
 def endure(ends, fault, rounds):
-    load = Load()
-    load.await_progress()
-    for node in itertools.islice(itertools.cycle((ends.initiator, ends.target)), rounds):
-        set_patience(2 if fault is delete_link else 30)
-        fault(ends, node, load)
+    with contextlib.closing(Load()) as load:
         load.await_progress()
-    load.stop()
-    set_patience(30)
+        for node in itertools.islice(itertools.cycle((ends.initiator, ends.target)), rounds):
+            fault(ends, node, load)
+            load.await_progress()
     ends.verify(disk(), VERIFIED_MIB, write=False)
 
 
