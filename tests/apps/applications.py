@@ -81,6 +81,9 @@ def ucx_perftest(host, transport, test, size, layout=None):
     if layout:
         command += ["-d", "ndv0:1", "-x", transport]
         options += ["-D", layout]
+    # It stores its end mark in the source of the puts that are still in flight.
+    if test == "put_bw" and "--strict" in host.launcher:
+        options += ["-O", 1]
     output = host.pair(command, [*command, *options, ADDRESS])
     expect(re.search(rf"^\s*(Final:)?\s+{ITERATIONS}\s", output, re.M), "every iteration", output)
     expect(not re.search("UCX +(WARN|ERROR)", output), "no complaint", output)
