@@ -26,12 +26,9 @@ configure_debug_kernel() {
 # Leaves what guests boot, and of the tree what a module's build needs. The image is not the ELF
 # file, whose PVH entry runs instrumented code before KASAN is set up.
 finish_debug_kernel() {
-    local modules
     make -s -C headers kernelrelease >release
-    modules=lib/modules/$(<release)
-    mkdir -p -- "$modules"
-    cp -t "$modules" headers/modules.{builtin,builtin.modinfo,order}
-    depmod -b . "$(<release)"
+    make -s -C headers modules_install INSTALL_MOD_PATH="$PWD"
+    rm -f -- lib/modules/*/{build,source}
     mv headers/arch/x86/boot/bzImage .
     rm -rf -- ./*.deb headers/{.tmp_*,vmlinux*,Documentation,drivers,fs,kernel,mm,net,sound}
     find headers/arch -mindepth 1 -maxdepth 1 -type d ! -name x86 -exec rm -r {} +
