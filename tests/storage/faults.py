@@ -117,7 +117,9 @@ def disk():
 
 def set_patience(seconds):
     """For how long a request waits before the initiator connects anew."""
-    Path("/sys/block", Path(disk()).name, "queue/io_timeout").write_text(str(1000 * seconds))
+    # With multipath, only the hidden disk of the path has this file.
+    path, = Path("/sys/block").glob("nvme*/queue/io_timeout")
+    path.write_text(str(1000 * seconds))
 
 
 def prepare(ends):
