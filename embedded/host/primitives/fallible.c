@@ -110,14 +110,14 @@ bool ndv_try_access(void (*function)(void *), void *argument)
 	return survived;
 }
 
-struct copy {
+struct ndv_copy {
 	struct iovec to[2];
 	struct iovec from;
 };
 
 static void copy_in_order(void *argument)
 {
-	const struct copy *copy = argument;
+	const struct ndv_copy *copy = argument;
 	const u8 *from = copy->from.iov_base;
 	u64 last;
 
@@ -131,8 +131,9 @@ static void copy_in_order(void *argument)
 bool ndv_try_copy(void *to, const void *from, u32 length)
 {
 	const size_t body = length > sizeof(u64) ? length - sizeof(u64) : 0;
-	struct copy copy = { { { to, body }, { (void *)((uintptr_t)to + body), length - body } },
-			     { (void *)from, length } };
+	struct ndv_copy copy = { { { to, body },
+				   { (void *)((uintptr_t)to + body), length - body } },
+				 { (void *)from, length } };
 	const int process = ndv_load(&ndv_copying_process);
 	const int saved = errno;
 	bool copied;
