@@ -59,6 +59,7 @@ static void call_handler(void *owner, enum ndv_event type)
 static void raise_pending(struct work_struct *work)
 {
 	struct ndv_ib_events *events = container_of(work, struct ndv_ib_events, work);
+	/* NOLINTNEXTLINE(bugprone-branch-clone): inside the kernel's macro */
 	const unsigned long pending = xchg(&events->pending, 0);
 	unsigned long type;
 

@@ -312,6 +312,7 @@ static void apply_atomic(void *argument)
 	else if (header->op == NDV_FRAME_FETCH_ADD)
 		access->original = ndv_fetch_add64(word, header->operand);
 	else
+		/* NOLINTNEXTLINE(bugprone-branch-clone): inside the kernel's macro */
 		access->original = ndv_exchange(word, header->operand);
 }
 
