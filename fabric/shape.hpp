@@ -40,6 +40,7 @@ struct PortId {
   bool operator==(const PortId&) const = default;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it misses RunSettings' initialisers
 struct Shape {
   // Both throw std::system_error, with a message for the user.
   static Shape from_environment();

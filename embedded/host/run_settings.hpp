@@ -21,7 +21,7 @@ struct RunSettings {
 
 // As the first call found them, which throws if they are wrong. They outlast the exit handlers.
 inline const RunSettings& run_settings() {
-  static const RunSettings& settings = *new RunSettings();
+  static const RunSettings& settings = *new RunSettings;
   return settings;
 }
 
