@@ -60,6 +60,19 @@ static inline struct ndv_send_operation ndv_send_operation_of(__u32 wr_opcode)
 	return operations[wr_opcode];
 }
 
+/* Both struct ibv_sge and the kernel's struct ib_sge are read as this. */
+struct __attribute__((__may_alias__)) ndv_element {
+	__u64 addr;
+	__u32 length;
+	__u32 lkey;
+};
+
+#define NDV_SAME_FIELD(type, field) \
+	(__builtin_offsetof(type, field) == __builtin_offsetof(struct ndv_element, field))
+#define NDV_IS_ELEMENT(type)                                                         \
+	(sizeof(type) == sizeof(struct ndv_element) && NDV_SAME_FIELD(type, addr) && \
+	 NDV_SAME_FIELD(type, length) && NDV_SAME_FIELD(type, lkey))
+
 /* Single segments */
 
 static inline void ndv_encode_control(struct ndv_wqe_ctrl_seg *seg, __u32 opcode, int odd_pass,
@@ -103,6 +116,20 @@ static inline void ndv_encode_element(struct ndv_wqe_data_seg *seg, __u64 addres
 static inline void ndv_encode_end_of_list(struct ndv_wqe_data_seg *seg)
 {
 	ndv_encode_element(seg, 0, 0, NDV_END_OF_LIST_KEY);
+}
+
+/* A receive's entry, which has @room for at least @count segments. Empty elements are left out. */
+static inline void ndv_encode_scatter_list(struct ndv_wqe_data_seg *list, __u32 room,
+					   const struct ndv_element *elements, __u32 count)
+{
+	__u32 used = 0;
+
+	for (__u32 i = 0; i < count; i++)
+		if (elements[i].length)
+			ndv_encode_element(&list[used++], elements[i].addr, elements[i].length,
+					   elements[i].lkey);
+	if (used < room)
+		ndv_encode_end_of_list(&list[used]);
 }
 
 /* A send entry that is being written. Each has room for the fixed segments of its operation. */
@@ -233,35 +260,54 @@ static inline void ndv_send_add_fast_reg(struct ndv_send_writer *entry,
 	seg->length = __cpu_to_be64(grant->length);
 }
 
-/* Returns 0 if the entry is full. An empty element takes no room. */
-static inline int ndv_send_add_element(struct ndv_send_writer *entry, __u64 address, __u32 length,
-				       __u32 key)
+/* Returns 0 if the entry cannot hold them all. An empty element takes no room. */
+static inline int ndv_send_add_elements(struct ndv_send_writer *entry,
+					const struct ndv_element *elements, __u32 count)
 {
-	if (!length)
-		return 1;
-	if (entry->used == entry->size)
-		return 0;
-	/* A longer one would read as inline data. The device refuses this length too. */
-	ndv_encode_element((struct ndv_wqe_data_seg *)ndv_send_extend(entry, NDV_WQE_UNIT), address,
-			   ndv_min(length, NDV_MAX_SEG_LENGTH), key);
+	for (__u32 i = 0; i < count; i++) {
+		/* A longer one would read as inline data. The device refuses this length too. */
+		const __u32 length = ndv_min(elements[i].length, NDV_MAX_SEG_LENGTH);
+
+		if (!length)
+			continue;
+		if (entry->used == entry->size)
+			return 0;
+		ndv_encode_element((struct ndv_wqe_data_seg *)ndv_send_extend(entry, NDV_WQE_UNIT),
+				   elements[i].addr, length, elements[i].lkey);
+	}
 	return 1;
 }
 
-/* Where inline data goes, of which the QP's max_inline_data fits. */
-static inline __u8 *ndv_send_inline_room(const struct ndv_send_writer *entry)
+/* Inline data that is being gathered behind the segments of an entry. */
+struct ndv_inline_data {
+	__u32 limit; /* the QP's max_inline_data, which fits the entry */
+	__u32 length;
+};
+
+/* Returns 0, and copies nothing, if the bytes are more than the limit allows. */
+static inline int ndv_send_gather(const struct ndv_send_writer *entry, struct ndv_inline_data *data,
+				  __u64 address, __u64 length)
 {
-	return (__u8 *)ndv_send_at(entry, entry->used + sizeof(struct ndv_wqe_inline_seg));
+	const __u32 end = entry->used + sizeof(struct ndv_wqe_inline_seg) + data->length;
+
+	if (length > data->limit - data->length)
+		return 0;
+	if (length)
+		__builtin_memcpy(ndv_send_at(entry, end), (const void *)(unsigned long)address,
+				 length);
+	data->length += (__u32)length;
+	return 1;
 }
 
-/* Once @length bytes have been put there. */
-static inline void ndv_send_add_inline(struct ndv_send_writer *entry, __u32 length)
+/* Once all of it has been gathered. */
+static inline void ndv_send_add_inline(struct ndv_send_writer *entry, struct ndv_inline_data data)
 {
-	const __u32 padded = (sizeof(struct ndv_wqe_inline_seg) + length + NDV_WQE_UNIT - 1) &
+	const __u32 padded = (sizeof(struct ndv_wqe_inline_seg) + data.length + NDV_WQE_UNIT - 1) &
 			     ~(NDV_WQE_UNIT - 1);
 
-	if (length)
+	if (data.length)
 		((struct ndv_wqe_inline_seg *)ndv_send_extend(entry, padded))->byte_count =
-			__cpu_to_be32(NDV_WQE_INLINE | length);
+			__cpu_to_be32(NDV_WQE_INLINE | data.length);
 }
 
 /*

@@ -73,6 +73,7 @@ struct ndv_device_config {
 int ndv_device_create(const struct ndv_device_config *config, struct ndv_device **device);
 /* While a device is leaving, its objects go in any order, and what fails counts as flushed. */
 void ndv_device_set_leaving(struct ndv_device *device, bool leaving);
+bool ndv_device_is_leaving(const struct ndv_device *device);
 /* Only once its contexts are gone, and no link or worker can call in. */
 void ndv_device_destroy(struct ndv_device *device);
 /* The port's active MTU, which bounds a datagram. It starts at 4096. From any context. */

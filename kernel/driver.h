@@ -58,7 +58,6 @@ struct ndv_ib_device {
 	struct ndv_context *kernel_context;
 	struct xarray kernel_qps; /* by number */
 	atomic_t qpn_blocks;
-	bool leaving;
 	struct list_head node;
 	struct work_struct removal;
 	struct ndv_ib_port port;

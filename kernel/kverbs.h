@@ -65,9 +65,6 @@ void *ndv_kverbs_next_entry(struct ndv_kverbs_queue *queue, u64 wr_id, int num_s
 void ndv_kverbs_ring_doorbell(struct ndv_ib_qp *qp);
 int ndv_kverbs_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 			 const struct ib_send_wr **bad_wr);
-/* The request's elements must fit the @room segments at @list. */
-void ndv_kverbs_write_scatter_list(struct ndv_wqe_data_seg *list, u32 room,
-				   const struct ib_recv_wr *wr);
 
 int ndv_kverbs_srq_alloc(struct ndv_ib_srq *srq, const struct ndv_srq_attr *attr,
 			 struct ndv_srq_request *request);
@@ -76,6 +73,13 @@ u64 ndv_kverbs_srq_retire(struct ndv_ib_srq *srq, u16 slot);
 
 u64 ndv_kverbs_mr_load(void *owner, struct ndv_memory *memory);
 void ndv_kverbs_mr_free(struct ndv_ib_mr *mr);
+
+static inline const struct ndv_element *ndv_kverbs_elements(const struct ib_sge *list)
+{
+	static_assert(NDV_IS_ELEMENT(struct ib_sge));
+
+	return (const struct ndv_element *)list;
+}
 
 /* A ring starts a page, and its records, which may not cross one, have the page after it. */
 static inline void *ndv_kverbs_alloc_ring(u32 bytes)

@@ -143,16 +143,6 @@ void ndv_kverbs_ring_doorbell(struct ndv_ib_qp *qp)
 	local_bh_enable();
 }
 
-void ndv_kverbs_write_scatter_list(struct ndv_wqe_data_seg *list, u32 room,
-				   const struct ib_recv_wr *wr)
-{
-	for (int i = 0; i < wr->num_sge; i++)
-		ndv_encode_element(&list[i], wr->sg_list[i].addr, wr->sg_list[i].length,
-				   wr->sg_list[i].lkey);
-	if (wr->num_sge < room)
-		ndv_encode_end_of_list(&list[wr->num_sge]);
-}
-
 static int write_recv(struct ndv_ib_qp *qp, const struct ib_recv_wr *wr)
 {
 	struct ndv_kverbs_queue *queue = &qp->kverbs->recv;
@@ -163,7 +153,8 @@ static int write_recv(struct ndv_ib_qp *qp, const struct ib_recv_wr *wr)
 	list = ndv_kverbs_next_entry(queue, wr->wr_id, wr->num_sge);
 	if (IS_ERR(list))
 		return (int)PTR_ERR(list);
-	ndv_kverbs_write_scatter_list(list, queue->max_sge, wr);
+	ndv_encode_scatter_list(list, queue->max_sge, ndv_kverbs_elements(wr->sg_list),
+				wr->num_sge);
 	queue->posted++;
 	return 0;
 }

@@ -78,30 +78,20 @@ static void add_operands(struct ndv_send_writer *entry, const struct ib_send_wr 
 /* An element of inline data has a virtual address, whatever its key. */
 static int add_inline(struct ndv_send_writer *entry, const struct ib_send_wr *wr, u32 limit)
 {
-	u8 *room = ndv_send_inline_room(entry);
-	u32 total = 0;
+	struct ndv_inline_data data = { .limit = limit };
 
-	for (int i = 0; i < wr->num_sge; i++) {
-		const struct ib_sge *sge = &wr->sg_list[i];
-
-		if (sge->length > limit - total)
+	for (int i = 0; i < wr->num_sge; i++)
+		if (!ndv_send_gather(entry, &data, wr->sg_list[i].addr, wr->sg_list[i].length))
 			return -EINVAL;
-		memcpy(room + total, (const void *)(uintptr_t)sge->addr, sge->length);
-		total += sge->length;
-	}
-	ndv_send_add_inline(entry, total);
+	ndv_send_add_inline(entry, data);
 	return 0;
 }
 
 static int add_elements(struct ndv_send_writer *entry, const struct ib_send_wr *wr)
 {
-	for (int i = 0; i < wr->num_sge; i++) {
-		const struct ib_sge *sge = &wr->sg_list[i];
+	const struct ndv_element *elements = ndv_kverbs_elements(wr->sg_list);
 
-		if (!ndv_send_add_element(entry, sge->addr, sge->length, sge->lkey))
-			return -EINVAL;
-	}
-	return 0;
+	return ndv_send_add_elements(entry, elements, wr->num_sge) ? 0 : -EINVAL;
 }
 
 static int add_payload(struct ndv_send_writer *entry, const struct ndv_kverbs_qp *kqp,

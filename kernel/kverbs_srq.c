@@ -71,7 +71,8 @@ static int write_shared_recv(struct ndv_kverbs_srq *ksrq, const struct ib_recv_w
 	if (ndv_srq_is_full(&ksrq->free))
 		return -ENOMEM;
 	ksrq->wr_ids[ksrq->free.head] = wr->wr_id;
-	ndv_kverbs_write_scatter_list(ndv_srq_claim(&ksrq->free), ksrq->max_sge, wr);
+	ndv_encode_scatter_list(ndv_srq_claim(&ksrq->free), ksrq->max_sge,
+				ndv_kverbs_elements(wr->sg_list), wr->num_sge);
 	ksrq->posted++;
 	return 0;
 }

@@ -129,24 +129,18 @@ static struct notifier_block netdev_notifier = {
 	.notifier_call = netdev_event,
 };
 
-static void set_leaving(struct ndv_ib_device *dev, bool leaving)
-{
-	WRITE_ONCE(dev->leaving, leaving);
-	ndv_device_set_leaving(dev->engine, leaving);
-}
-
 /* A device that moves to another namespace is removed from its clients, and added again. */
 static int client_add(struct ib_device *ibdev)
 {
 	if (ibdev->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
-	set_leaving(to_ndv_device(ibdev), false);
+	ndv_device_set_leaving(to_ndv_device(ibdev)->engine, false);
 	return 0;
 }
 
 static void client_remove(struct ib_device *ibdev, void *data)
 {
-	set_leaving(to_ndv_device(ibdev), true);
+	ndv_device_set_leaving(to_ndv_device(ibdev)->engine, true);
 }
 
 static void client_rename(struct ib_device *ibdev, void *data)

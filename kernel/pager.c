@@ -10,8 +10,7 @@
 #include "kernel/paging.h"
 
 #define MOST_AHEAD SZ_2M
-/* Beyond this many jobs, advice that nobody waits for is dropped. QPs ask again beyond twice that.
- */
+/* Beyond this many jobs, advice that nobody waits for is dropped. At twice that, QPs ask again. */
 #define MOST_QUEUED 1024
 /* Advice gives way to the QPs after this many pages. */
 #define ADVICE_SLICE 512
@@ -313,7 +312,7 @@ static int await_job(struct ndv_page_job *job, const struct ndv_ib_device *dev)
 
 	do {
 		left = wait_for_completion_killable_timeout(&job->done, HZ / 10);
-	} while (!left && !READ_ONCE(dev->leaving));
+	} while (!left && !ndv_device_is_leaving(dev->engine));
 	if (left <= 0)
 		return left ? -EINTR : -EIO;
 	return job->err;

@@ -40,18 +40,6 @@ void set_access(ndv_mr_attr& attr, u32 access) {
   attr.memory.on_demand = (access & NDV_ACCESS_ON_DEMAND) != 0;
 }
 
-// Nothing need be mapped there yet.
-void check_on_demand(const ndv_mr_attr& attr) {
-  const auto start = reinterpret_cast<u64>(attr.memory.start);
-  const bool is_implicit = attr.length == NDV_IMPLICIT_LENGTH && start == 0;
-  if (!is_implicit) {
-    require_within("length", attr.length, device_limits().max_mr_size);
-    require(attr.length != 0 && start + attr.length > start, EINVAL,
-            "an on-demand region is empty, or wraps");
-  }
-  host::prepare_paging();
-}
-
 // Linux rounds a region out to whole pages, and refuses it only if that leaves none.
 void check_region(const ndv_mr_attr& attr) {
   const auto start = reinterpret_cast<u64>(attr.memory.start);
@@ -59,10 +47,16 @@ void check_region(const ndv_mr_attr& attr) {
   require((attr.access & NDV_ACCESS_FLUSH_PERSISTENT) == 0 ||
               host::is_persistent(host::AddressRange::of(attr.memory.start, attr.length)),
           EOPNOTSUPP, "IBV_ACCESS_FLUSH_PERSISTENT needs shared mappings of stored files");
-  if (attr.memory.on_demand) {
-    return check_on_demand(attr);
+  const bool is_implicit =
+      attr.memory.on_demand && attr.length == NDV_IMPLICIT_LENGTH && start == 0;
+  if (!is_implicit) {
+    require_within("length", attr.length, device_limits().max_mr_size);
   }
-  require_within("length", attr.length, device_limits().max_mr_size);
+  if (attr.memory.on_demand) {
+    // Nothing need be mapped there yet.
+    require(start + attr.length > start, EINVAL, "an on-demand region is empty, or wraps");
+    return host::prepare_paging();
+  }
   if (attr.length == 0 && start % host::page_size() == 0) {
     refuse(EINVAL, "length 0 at addr %#llx, the start of a page, covers no page", start);
   }

@@ -41,6 +41,11 @@ void ndv_device_set_leaving(struct ndv_device *device, bool leaving)
 	ndv_store(&device->leaving, leaving);
 }
 
+bool ndv_device_is_leaving(const struct ndv_device *device)
+{
+	return ndv_load(&device->leaving);
+}
+
 void ndv_device_destroy(struct ndv_device *device)
 {
 	for (u32 i = 0; i < NDV_QP_LEAVES; i++)

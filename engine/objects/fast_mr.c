@@ -45,18 +45,9 @@ u32 ndv_fast_mr_key(const struct ndv_fast_mr *mr)
 	return ndv_load(&mr->key.value);
 }
 
-/* The fast region of @pd in the slot that @value names, held; or NULL. */
 static struct ndv_fast_mr *get_fast_region(const struct ndv_pd *pd, u32 value)
 {
-	struct ndv_table *keys = &pd->context->device->keys;
-	struct ndv_key *key = ndv_table_get(keys, ndv_key_slot(value));
-
-	if (!key)
-		return NULL;
-	if (key->kind == NDV_KEY_FAST_REGION && key->pd == pd)
-		return (struct ndv_fast_mr *)key;
-	ndv_table_put(keys, ndv_key_slot(value));
-	return NULL;
+	return (struct ndv_fast_mr *)ndv_key_get(pd, value, NDV_KEY_FAST_REGION);
 }
 
 static const char *register_locked(struct ndv_fast_mr *mr, const struct ndv_wqe_fast_reg_seg *seg)

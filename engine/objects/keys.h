@@ -92,21 +92,32 @@ static inline bool ndv_key_allows(const struct ndv_key *key, const struct ndv_pd
 	return key->value == value && key->pd == pd && ndv_key_covers(key, access, address, length);
 }
 
-/* A region of @pd that allows the access, held until ndv_table_put() of its slot; or NULL. */
-static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 access, u64 address,
-					u64 length)
+/* What @pd has in the slot that @value names, held until ndv_table_put() of that slot; or NULL. */
+static inline struct ndv_key *ndv_key_get(const struct ndv_pd *pd, u32 value,
+					  enum ndv_key_kind kind)
 {
 	struct ndv_table *keys = &pd->context->device->keys;
 	struct ndv_key *key = ndv_table_get(keys, ndv_key_slot(value));
 
-	if (!key)
-		return NULL;
-	if (key->kind == NDV_KEY_REGION &&
-	    ndv_key_allows(key, pd, value, access, address, length) &&
-	    !ndv_memory_is_revoked(&((struct ndv_mr *)key)->memory, address - key->iova, length,
-				   access & NDV_ACCESS_WRITES))
-		return (struct ndv_mr *)key;
+	if (!key || (key->kind == kind && key->pd == pd))
+		return key;
 	ndv_table_put(keys, ndv_key_slot(value));
+	return NULL;
+}
+
+/* A region of @pd that allows the access, held likewise; or NULL. */
+static inline struct ndv_mr *ndv_mr_get(const struct ndv_pd *pd, u32 value, u32 access, u64 address,
+					u64 length)
+{
+	struct ndv_mr *mr = (struct ndv_mr *)ndv_key_get(pd, value, NDV_KEY_REGION);
+
+	if (!mr)
+		return NULL;
+	if (mr->key.value == value && ndv_key_covers(&mr->key, access, address, length) &&
+	    !ndv_memory_is_revoked(&mr->memory, address - mr->key.iova, length,
+				   access & NDV_ACCESS_WRITES))
+		return mr;
+	ndv_table_put(&pd->context->device->keys, ndv_key_slot(value));
 	return NULL;
 }
 

@@ -53,19 +53,6 @@ u32 ndv_mw_key(const struct ndv_mw *mw)
 	return ndv_load(&mw->key.value);
 }
 
-/* The window of the QP's PD in the slot that @value names, held; or NULL. */
-static struct ndv_mw *get_window(const struct ndv_qp *qp, u32 value)
-{
-	struct ndv_key *key = ndv_table_get(&qp->device->keys, ndv_key_slot(value));
-
-	if (!key)
-		return NULL;
-	if (key->kind == NDV_KEY_WINDOW && key->pd == qp->pd)
-		return (struct ndv_mw *)key;
-	ndv_table_put(&qp->device->keys, ndv_key_slot(value));
-	return NULL;
-}
-
 static bool count_window(struct ndv_mr *mr)
 {
 	for (;;) {
@@ -146,7 +133,8 @@ static const char *bind(const struct ndv_qp *qp, struct ndv_mw *mw,
 
 const char *ndv_mw_bind(const struct ndv_qp *qp, const struct ndv_wqe_bind_seg *seg)
 {
-	struct ndv_mw *mw = get_window(qp, ndv_from_be32(seg->new_rkey));
+	struct ndv_mw *mw =
+		(struct ndv_mw *)ndv_key_get(qp->pd, ndv_from_be32(seg->new_rkey), NDV_KEY_WINDOW);
 	const char *refusal;
 
 	if (!mw)

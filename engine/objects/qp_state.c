@@ -121,7 +121,7 @@ static u8 describe_error(const struct ndv_qp *qp, struct ndv_cqe *entry, const v
 	const struct ndv_cqe *error = subject;
 
 	entry->wqe_index = error->wqe_index;
-	entry->syndrome = ndv_load(&qp->device->leaving) ? NDV_WR_FLUSH_ERR : error->syndrome;
+	entry->syndrome = ndv_device_is_leaving(qp->device) ? NDV_WR_FLUSH_ERR : error->syndrome;
 	return error->owner_sr_opcode;
 }
 

@@ -136,12 +136,12 @@ void ndv_completer_succeed(struct ndv_qp *qp, const struct ndv_flight *flight,
 	report_success(qp, flight);
 }
 
-static bool oldest_is_registration(struct ndv_qp *qp)
+static bool oldest_is(struct ndv_qp *qp, enum ndv_wqe_opcode opcode)
 {
 	const struct ndv_requester *req = &qp->requester;
 
 	return req->completed != req->started &&
-	       ndv_flight_of(qp, req->completed)->opcode == NDV_WQE_FAST_REG;
+	       ndv_flight_of(qp, req->completed)->opcode == opcode;
 }
 
 static ndv_apart void complete_registrations(struct ndv_qp *qp)
@@ -155,7 +155,7 @@ static ndv_apart void complete_registrations(struct ndv_qp *qp)
 			req->loaded = false;
 		}
 		complete_oldest(qp, ndv_flight_of(qp, req->completed), NDV_FLOW_LOCAL);
-	} while (oldest_is_registration(qp));
+	} while (oldest_is(qp, NDV_WQE_FAST_REG));
 }
 
 void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
@@ -173,7 +173,7 @@ void ndv_completer_advance(struct ndv_qp *qp, u32 psn)
 		req->fetches -= ndv_op_fetches(flight->frame_op);
 		qp->tally->flows[kind].further_packets += psn - flight->psn - 1;
 		complete_oldest(qp, flight, kind);
-		if (ndv_unlikely(oldest_is_registration(qp)))
+		if (ndv_unlikely(oldest_is(qp, NDV_WQE_FAST_REG)))
 			complete_registrations(qp);
 	}
 	/* A response to an earlier try can overtake a retry. */
@@ -277,8 +277,7 @@ static void retry(struct ndv_qp *qp, enum ndv_setback setback)
 		return;
 	}
 	/* Nothing but the loss of a flush tells which CRC the peer wants of one. */
-	if (req->completed != req->started &&
-	    ndv_flight_of(qp, req->completed)->frame_op == NDV_FRAME_FLUSH)
+	if (oldest_is(qp, NDV_WQE_FLUSH))
 		req->flushes_as_rxe = !req->flushes_as_rxe;
 	req->retrying = true;
 	ndv_congestion_setback(qp, setback);

@@ -330,8 +330,7 @@ static bool word_is_aligned(struct access *access)
 	return access->outcome == NDV_DONE;
 }
 
-/* The page is asked for first, so that only one that goes meanwhile makes the access itself fail.
- */
+/* The page is asked for first, so that the access itself fails only if it goes meanwhile. */
 static void atomic_on_demand(struct ndv_span *span, struct access *access)
 {
 	struct ndv_page_request request = { .need = NDV_NEED_PEER_WRITE };

@@ -110,8 +110,8 @@ int write_receive(Qp& qp, const ibv_recv_wr& request, bool follows) {
   if (qp.receive.is_full()) [[unlikely]] {
     return qp.refuse_full(kPostRecv, qp.receive);
   }
-  write_scatter_list({reinterpret_cast<ndv_wqe_data_seg*>(qp.receive.next_entry()), segments},
-                     request);
+  ndv_encode_scatter_list(reinterpret_cast<ndv_wqe_data_seg*>(qp.receive.next_entry()), segments,
+                          as_elements(request.sg_list), request.num_sge);
   if (const ndv_strict_calls* strict = qp.doorbell().strict()) [[unlikely]] {
     strict->posting_receive(strict->self, address_of(&qp.verbs()), qp.receive.head(), request.wr_id,
                             follows);

@@ -5,8 +5,6 @@
 #include <endian.h>
 #include <infiniband/verbs.h>
 
-#include <span>
-
 #include "abi/encode.h"
 #include "providers/ndverbs/debug.hpp"
 
@@ -24,17 +22,9 @@ int refuse_elements(const char* verb, const Request& request, uint32_t limit) {
                 request.num_sge, limit);
 }
 
-// The request's elements must fit.
-inline void write_scatter_list(std::span<ndv_wqe_data_seg> list, const ibv_recv_wr& request) {
-  size_t used = 0;
-  for (const ibv_sge& element : std::span(request.sg_list, request.num_sge)) {
-    if (element.length) {
-      ndv_encode_element(&list[used++], element.addr, element.length, element.lkey);
-    }
-  }
-  if (used < list.size()) {
-    ndv_encode_end_of_list(&list[used]);
-  }
+inline const ndv_element* as_elements(const ibv_sge* list) {
+  static_assert(NDV_IS_ELEMENT(ibv_sge));
+  return reinterpret_cast<const ndv_element*>(list);
 }
 
 // Gives `write` each request of a list, until it returns an errno for one. Returns that, or 0.

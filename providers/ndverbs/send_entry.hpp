@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cerrno>
-#include <cstring>
+#include <span>
 
 #include "providers/ndverbs/request.hpp"
 
@@ -88,11 +88,9 @@ class SendEntry {
       return refuse(verb, EINVAL, "the request takes no more data");
     }
     payload_ = NDV_NO_PAYLOAD;
-    for (const ibv_sge& element : elements) {
-      if (!ndv_send_add_element(&writer_, element.addr, element.length, element.lkey))
-          [[unlikely]] {
-        return refuse(verb, EINVAL, "%zu elements are too many for this opcode", elements.size());
-      }
+    if (!ndv_send_add_elements(&writer_, as_elements(elements.data()), elements.size()))
+        [[unlikely]] {
+      return refuse(verb, EINVAL, "%zu elements are too many for this opcode", elements.size());
     }
     return 0;
   }
@@ -104,23 +102,23 @@ class SendEntry {
       return refuse(verb, EINVAL, "the request takes no inline data");
     }
     payload_ = NDV_NO_PAYLOAD;
-    uint8_t* data = ndv_send_inline_room(&writer_);
-    uint32_t total = 0;
+    ndv_inline_data data{limit, 0};
     for (const Buffer& buffer : buffers) {
-      if (buffer.length > limit - total) [[unlikely]] {
+      if (!ndv_send_gather(&writer_, &data, address_in(buffer), buffer.length)) [[unlikely]] {
         return refuse(verb, EINVAL, "inline data of at least %llu B is over max_inline_data, %u",
-                      static_cast<unsigned long long>(buffer.length) + total, limit);
-      }
-      if (buffer.length) {
-        std::memcpy(data + total, reinterpret_cast<const void*>(buffer.addr), buffer.length);
-        total += buffer.length;
+                      static_cast<unsigned long long>(buffer.length) + data.length, limit);
       }
     }
-    ndv_send_add_inline(&writer_, total);
+    ndv_send_add_inline(&writer_, data);
     return 0;
   }
 
  private:
+  static uint64_t address_in(const ibv_sge& element) { return element.addr; }
+  static uint64_t address_in(const ibv_data_buf& buffer) {
+    return reinterpret_cast<uintptr_t>(buffer.addr);
+  }
+
   ndv_send_writer writer_{};
   uint8_t payload_ = NDV_NO_PAYLOAD;
 };

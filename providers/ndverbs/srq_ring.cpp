@@ -49,7 +49,8 @@ int SrqRing::post(const ibv_recv_wr& request) {
                   geometry_.max_wr);
   }
   ids_[free_.head] = request.wr_id;
-  write_scatter_list({ndv_srq_claim(&free_), ndv_srq_segments(&free_)}, request);
+  ndv_encode_scatter_list(ndv_srq_claim(&free_), ndv_srq_segments(&free_),
+                          as_elements(request.sg_list), request.num_sge);
   ++posted_;
   return 0;
 }

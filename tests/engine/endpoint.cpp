@@ -122,8 +122,9 @@ void Endpoint::enqueue(const Request& request) {
     if (request.opcode == NDV_WQE_FLUSH) {
       ndv_send_add_flush(&entry, request.imm, request.length);
     } else {
-      ndv_send_add_element(&entry, request.local, request.length,
-                           request.lkey != 0 ? request.lkey : key());
+      const ndv_element element{request.local, request.length,
+                                request.lkey != 0 ? request.lkey : key()};
+      ndv_send_add_elements(&entry, &element, 1);
     }
   }
   rings->send_record.posted = htobe32(++sent_);

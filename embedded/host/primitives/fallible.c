@@ -27,8 +27,7 @@ static struct {
 	struct sigaction programs[SIGNALS];
 } guard;
 
-/* Another thread's fault repeats until the program's handler is back. A child has to put it back.
- */
+/* Another thread's fault repeats until the program's handler is back. A child puts it back here. */
 static void take_fault(int number, siginfo_t *info, void *context)
 {
 	const int saved = errno;
