@@ -172,9 +172,10 @@ struct ndv_page_request {
 	const struct ndv_memory *memory;
 	u64 offset;
 	u64 length;
-	u32 ahead; /* bytes behind those that are likely to be next, if the region has them */
+	u32 ahead; /* bytes behind those, of the same buffer, that are likely to be next */
 	enum ndv_page_need need;
-	u64 waited; /* from the host: for how many nanoseconds it has been at work on them */
+	bool is_hint; /* they are wanted next, and the answer is not looked at */
+	u64 waited;   /* from the host: for how many nanoseconds it has been at work on them */
 };
 
 enum ndv_paging {
@@ -224,7 +225,8 @@ struct ndv_host_ops {
 	 * their bytes. */
 	u64 (*load_pages)(void *mr_owner, struct ndv_memory *memory);
 	/* For a host with on-demand regions or persistent flushes. The region is held meanwhile. */
-	enum ndv_paging (*serve_pages)(void *qp_owner, struct ndv_page_request *request);
+	enum ndv_paging (*serve_pages)(void *host, void *qp_owner,
+				       struct ndv_page_request *request);
 	/* Optional: the QP has failed or been reset, and what it has asked for no longer holds. */
 	void (*forget_pages)(void *qp_owner);
 	/* @owner is that of the CQ, QP or SRQ that the event belongs to. */

@@ -137,6 +137,7 @@ struct ndv_ib_device *ndv_ib_device_alloc(struct net_device *netdev)
 		ib_set_device_ops(&dev->ib, all_ops[i]);
 
 	xa_init(&dev->kernel_qps);
+	mutex_init(&dev->kernel_qps_lock);
 	mutex_init(&dev->folder.lock);
 	dev_hold(netdev);
 	ndv_ib_port_init(dev, netdev);

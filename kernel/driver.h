@@ -32,7 +32,9 @@ struct ndv_ib_port {
 /* Port 4791 of one network namespace, which its devices share. */
 struct ndv_ib_sockets {
 	struct socket *v4;
-	struct socket *v6;	  /* NULL where IPv6 is off */
+	struct socket *v6; /* NULL where IPv6 is off */
+	struct socket
+		*account; /* only pays for the kernel's own packets, as those two do for users' */
 	struct list_head devices; /* read under RCU */
 };
 
@@ -57,6 +59,8 @@ struct ndv_ib_device {
 	struct ndv_device *engine;
 	struct ndv_context *kernel_context;
 	struct xarray kernel_qps; /* by number */
+	struct mutex
+		kernel_qps_lock; /* held from the release of a number until its entry is gone */
 	atomic_t qpn_blocks;
 	struct list_head node;
 	struct work_struct removal;

@@ -75,7 +75,9 @@ static int stage_page(struct ib_mr *ibmr, u64 address)
 
 	if (kmr->staged_count == kmr->capacity)
 		return -ENOMEM;
-	kmr->staged_pages[kmr->staged_count++] = (void *)(uintptr_t)address;
+	WRITE_ONCE(kmr->staged_pages[kmr->staged_count], (void *)(uintptr_t)address);
+	/* Pairs with the acquire in ndv_kverbs_mr_load(). */
+	smp_store_release(&kmr->staged_count, kmr->staged_count + 1);
 	return 0;
 }
 
@@ -86,30 +88,33 @@ static int map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int count, unsi
 
 	if (!kmr || !is_power_of_2(ibmr->page_size) || ibmr->page_size > LONGEST_RUN)
 		return -EINVAL;
-	kmr->staged_count = 0;
+	WRITE_ONCE(kmr->staged_count, 0);
 	mapped = ib_sg_to_pages(ibmr, sg, count, offset, stage_page);
 	/* The consumer may change the iova before it posts. */
-	kmr->staged.start = ibmr->iova & (ibmr->page_size - 1);
-	kmr->staged.shift = ilog2(ibmr->page_size);
+	WRITE_ONCE(kmr->staged.start, ibmr->iova & (ibmr->page_size - 1));
+	WRITE_ONCE(kmr->staged.shift, ilog2(ibmr->page_size));
 	return mapped;
 }
 
+/* What is staged may be changing, for a request that its consumer has given up. */
 u64 ndv_kverbs_mr_load(void *owner, struct ndv_memory *memory)
 {
 	struct ndv_kverbs_mr *kmr = owner;
-	const u32 size = BIT(kmr->staged.shift);
-	const u32 count = kmr->staged_count;
+	const u32 shift = READ_ONCE(kmr->staged.shift);
+	const u32 size = BIT(shift);
+	const u32 start = READ_ONCE(kmr->staged.start) & (size - 1);
+	const u32 count = smp_load_acquire(&kmr->staged_count);
 	struct ndv_page after = {};
 
 	for (u32 i = count; i--;) {
-		void *address = kmr->staged_pages[i];
+		void *address = READ_ONCE(kmr->staged_pages[i]);
 		const bool joins = address + size == after.address && after.run < LONGEST_RUN;
 
 		after = (struct ndv_page){ address, joins ? after.run + size : size };
 		kmr->pages[i] = after;
 	}
-	*memory = (struct ndv_memory){ kmr->pages, kmr->staged.start, kmr->staged.shift };
-	return count ? (u64)count * size - kmr->staged.start : 0;
+	*memory = (struct ndv_memory){ kmr->pages, start, shift };
+	return count ? (u64)count * size - start : 0;
 }
 
 const struct ib_device_ops ndv_kverbs_mr_ops = {

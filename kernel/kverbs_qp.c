@@ -51,7 +51,13 @@ int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 
 int ndv_kverbs_qp_add(struct ndv_ib_qp *qp)
 {
-	return xa_insert(&to_ndv_device(qp->ib.device)->kernel_qps, qp->ib.qp_num, qp, GFP_KERNEL);
+	struct ndv_ib_device *dev = to_ndv_device(qp->ib.device);
+	int err;
+
+	mutex_lock(&dev->kernel_qps_lock);
+	err = xa_insert(&dev->kernel_qps, qp->ib.qp_num, qp, GFP_NOIO);
+	mutex_unlock(&dev->kernel_qps_lock);
+	return err;
 }
 
 static void sweep_completions(struct ndv_ib_qp *qp)

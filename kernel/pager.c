@@ -261,7 +261,7 @@ static bool has_written(const struct ndv_page_job *job, u64 serial, struct ndv_p
 }
 
 /* The QP's lock keeps its jobs. That of a write-back answers one request, and no later one. */
-enum ndv_paging ndv_ib_serve_pages(void *qp_owner, struct ndv_page_request *request)
+enum ndv_paging ndv_ib_serve_pages(void *host, void *qp_owner, struct ndv_page_request *request)
 {
 	struct ndv_page_job **slot = &((struct ndv_ib_qp *)qp_owner)->page_jobs[request->need];
 	struct ndv_mirror *mirror = request->memory->mirror;
@@ -272,6 +272,11 @@ enum ndv_paging ndv_ib_serve_pages(void *qp_owner, struct ndv_page_request *requ
 
 	if (!writes_back && ndv_mirror_has(mirror, &range, ndv_need_writes(request->need)))
 		return NDV_PAGES_SERVED;
+	if (request->is_hint) {
+		if (READ_ONCE(mirror->pager->queued) < MOST_QUEUED)
+			put_job(start_job(request, NULL));
+		return NDV_PAGES_NOT_YET;
+	}
 	if (job && !completion_done(&job->done)) {
 		request->waited = ktime_get_ns() - job->started;
 		return NDV_PAGES_NOT_YET;

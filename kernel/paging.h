@@ -58,7 +58,7 @@ struct ndv_pager *ndv_pager_create(void);
 int ndv_pager_prepare(struct ndv_pager *pager);
 void ndv_pager_get(struct ndv_pager *pager);
 void ndv_pager_put(struct ndv_pager *pager);
-enum ndv_paging ndv_ib_serve_pages(void *qp_owner, struct ndv_page_request *request);
+enum ndv_paging ndv_ib_serve_pages(void *host, void *qp_owner, struct ndv_page_request *request);
 void ndv_ib_forget_pages(void *qp_owner);
 int ndv_ib_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice kind, u32 flags,
 		     struct ib_sge *list, u32 count, struct uverbs_attr_bundle *attrs);

@@ -35,9 +35,8 @@ static void report_caps(const struct ndv_qp_caps *caps, struct ib_qp_cap *cap)
 	cap->max_inline_data = caps->max_inline_data;
 }
 
-static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+static int take_down(struct ndv_ib_qp *qp)
 {
-	struct ndv_ib_qp *qp = to_ndv_qp(ibqp);
 	int err;
 
 	mutex_lock(&qp->query_lock);
@@ -50,6 +49,20 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	ndv_ib_events_stop(&qp->events);
 	ndv_kverbs_qp_free(qp);
 	return 0;
+}
+
+static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct mutex *lock = &to_ndv_device(ibqp->device)->kernel_qps_lock;
+	struct ndv_ib_qp *qp = to_ndv_qp(ibqp);
+	int err;
+
+	if (!qp->kverbs)
+		return take_down(qp);
+	mutex_lock(lock);
+	err = take_down(qp);
+	mutex_unlock(lock);
+	return err;
 }
 
 /* The core leaves out the PD or a CQ for the kinds of QP that have none. */

@@ -157,6 +157,9 @@ static void close_sockets(struct ndv_ib_sockets *sockets)
 		ndv_udp_tunnel_release(sockets->v6);
 	if (sockets->v4)
 		ndv_udp_tunnel_release(sockets->v4);
+	if (sockets->account)
+		sock_release(sockets->account);
+	sockets->account = NULL;
 	sockets->v6 = NULL;
 	sockets->v4 = NULL;
 }
@@ -170,6 +173,8 @@ static int open_sockets(struct net *net, struct net_device *netdev, struct ndv_i
 		if (err == -EAFNOSUPPORT)
 			err = 0;
 	}
+	if (!err)
+		err = sock_create_kern(net, AF_INET, SOCK_DGRAM, 0, &sockets->account);
 	if (err == -EADDRINUSE)
 		netdev_err(netdev, "ndverbs: UDP port %u is in use; is rdma_rxe loaded?\n",
 			   NDV_ROCE_PORT);

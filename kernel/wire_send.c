@@ -20,7 +20,10 @@
 #define WINDOW_PACKETS 128
 /* What is built in one go with softirqs off. The QP's worker goes on from there. */
 #define BURST_PACKETS 64
-/* Of the packets that no window bounds, this much may wait for the netdevs of a namespace. */
+/*
+ * Of the packets that no window bounds, this much of the users' may wait for the netdevs of a
+ * namespace, and as much of the kernel's.
+ */
 #define MAX_QUEUED SZ_1M
 
 /* The most that one datagram carries. */
@@ -34,6 +37,7 @@ static_assert(BURST_PACKETS <= UDP_MAX_SEGMENTS);
  */
 struct burst {
 	struct sock *sk;
+	struct sock *payer;
 	struct dst_entry *route;
 	struct ndv_path path;
 	u16 source_port;
@@ -124,7 +128,7 @@ static void transmit(const struct burst *burst, struct sk_buff *skb, bool charge
 	rcu_read_lock();
 	skb_dst_set(skb, dst_clone(burst->route));
 	if (charged && can_leave(skb))
-		skb_set_owner_w(skb, burst->sk);
+		skb_set_owner_w(skb, burst->payer);
 	if (burst->sk->sk_family == AF_INET)
 		ip_local_out(sock_net(burst->sk), burst->sk, skb);
 	else
@@ -177,12 +181,13 @@ static bool begin_burst(struct burst *burst, struct ndv_ib_device *dev, struct s
 			const struct ndv_frame *frame)
 {
 	const int ifindex = READ_ONCE(dev->port.ifindexes[frame->path->sgid_index]);
+	const bool is_kernels = xa_load(&dev->kernel_qps, frame->header.src_qpn);
 	struct dst_entry *route;
 
 	/* Reclaim may be waiting for the kernel's own I/O, and so that may use its reserves. */
-	burst->gfp = GFP_ATOMIC | __GFP_NOWARN |
-		     (xa_load(&dev->kernel_qps, frame->header.src_qpn) ? __GFP_MEMALLOC : 0);
+	burst->gfp = GFP_ATOMIC | __GFP_NOWARN | (is_kernels ? __GFP_MEMALLOC : 0);
 	burst->sk = sk;
+	burst->payer = is_kernels ? dev->wire.sockets->account->sk : sk;
 	burst->path = ndv_roce_path(frame);
 	burst->source_port = ndv_roce_source_port(frame);
 	route = (sk->sk_family == AF_INET ? route_ipv4 : route_ipv6)(sk, ifindex, frame->path,
@@ -296,6 +301,8 @@ static enum ndv_link_verdict send_in_burst(struct burst *burst, struct ndv_devic
 {
 	const u32 size = ndv_roce_size(frame);
 
+	if (is_unbounded(&frame->header) && sk_wmem_alloc_get(burst->payer) > MAX_QUEUED)
+		return NDV_LINK_BUSY;
 	if (ip_header_size(frame->path) + sizeof(struct udphdr) + size > dst_mtu(burst->route))
 		ndv_link_dropped(engine, frame->header.src_qpn, "a packet exceeds the route's MTU");
 	else if (!add_to_batch(burst, engine, frame, size) &&
@@ -318,8 +325,6 @@ static enum ndv_link_verdict send_frame(struct ndv_link *link, const struct ndv_
 				 "the source GID cannot reach the destination's IP version");
 		return NDV_LINK_TAKEN;
 	}
-	if (is_unbounded(&frame->header) && sk_wmem_alloc_get(socket->sk) > MAX_QUEUED)
-		return NDV_LINK_BUSY;
 	rcu_read_lock();
 	if (burst->route || begin_burst(burst, dev, socket->sk, frame))
 		verdict = send_in_burst(burst, dev->engine, frame);

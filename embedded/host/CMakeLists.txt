@@ -15,6 +15,7 @@ add_library(ndv_host STATIC
   memory_watch.cpp
   paging.cpp
   peer_watch.cpp
+  persistence.cpp
   planned_failures.cpp
   progress.cpp
   ptracer.cpp

@@ -3,7 +3,7 @@
 // faults, so no request has to wait.
 #pragma once
 
-#include "embedded/host/user_memory.hpp"
+#include "embedded/host/persistence.hpp"
 #include "engine/host.h"
 
 namespace ndv::host {
@@ -11,11 +11,8 @@ namespace ndv::host {
 // Before an on-demand region is used.
 void prepare_paging();
 
-ndv_paging serve_pages(const ndv_page_request& request) noexcept;
+ndv_paging serve_pages(const ndv_page_request& request, Persistence& persistence) noexcept;
 // Returns 0 or a negative errno value.
 int prefetch(const ndv_page_request& request) noexcept;
-
-// Whether all of the range is shared mappings of files that outlast the machine's memory.
-bool is_persistent(AddressRange range);
 
 }  // namespace ndv::host

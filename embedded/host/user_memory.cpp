@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include <cerrno>
 #include <cinttypes>
@@ -138,16 +139,19 @@ std::optional<MappingList::Entry> MappingList::next_in(AddressRange range) {
   for (Line line; read_start_of_line(line);) {
     Entry entry{};
     char access[5];
+    unsigned major_number = 0;
+    unsigned minor_number = 0;
     int name = 0;
     // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers
-    if (std::sscanf(line.data(), "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %*s %" SCNu64 " %n",
-                    &entry.range.start, &entry.range.end, access, &entry.offset, &entry.inode,
-                    &name) != 5 ||
+    if (std::sscanf(line.data(), "%" SCNxPTR "-%" SCNxPTR " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+                    &entry.range.start, &entry.range.end, access, &entry.offset, &major_number,
+                    &minor_number, &entry.inode, &name) != 7 ||
         entry.range.start >= range.end) {
       break;
     }
     if (entry.range.end > range.start) {
       entry.protection = (access[0] == 'r' ? PROT_READ : 0) | (access[1] == 'w' ? PROT_WRITE : 0);
+      entry.device = makedev(major_number, minor_number);
       entry.is_shared = access[3] == 's';
       entry.is_system_v = std::string_view(line.data() + name).starts_with("/SYSV");
       return entry;

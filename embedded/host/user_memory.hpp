@@ -53,6 +53,7 @@ class MappingList {
     bool is_shared;
     bool is_system_v;
     std::uint64_t offset;
+    dev_t device;
     std::uint64_t inode;  // 0 without a file, except for the first System V segment
   };
 

@@ -230,7 +230,10 @@ ndv_host_ops DataPath::make_ops(const DataPathServices& services) {
       .await_links = [](void* host) { of(host).link_.peers().await_orders(); },
       .is_registered = nullptr,
       .load_pages = nullptr,
-      .serve_pages = [](void*, ndv_page_request* request) { return host::serve_pages(*request); },
+      .serve_pages =
+          [](void* host, void*, ndv_page_request* request) {
+            return host::serve_pages(*request, of(host).persistence_);
+          },
       .forget_pages = nullptr,
       .event = services.event,
       .completion_event = services.completion_event,

@@ -9,6 +9,7 @@
 #include "abi/direct.h"
 #include "embedded/host/capture.hpp"
 #include "embedded/host/faults.hpp"
+#include "embedded/host/persistence.hpp"
 #include "embedded/shm/fabric_link.hpp"
 #include "embedded/strict/inspector.hpp"
 #include "embedded/udp/farewells.hpp"
@@ -50,6 +51,7 @@ class DataPath {
   ndv_device* engine() const { return engine_.get(); }
   const fabric::Membership& membership() const { return membership_; }
   host::PeerWatch& peer_watch() { return peer_watch_; }
+  host::Persistence& persistence() { return persistence_; }
   // Null outside strict mode.
   host::Observer* observer() const { return inspector_.get(); }
   // Null without a netdev.
@@ -103,6 +105,7 @@ class DataPath {
   const bool fails_requests_;
   const std::optional<host::Capture> capture_;
   host::Streams streams_;
+  host::Persistence persistence_;
   fabric::Membership membership_;
   host::Faults faults_{membership_, streams_};
   host::Lanes lanes_{membership_, shape_.node, streams_};

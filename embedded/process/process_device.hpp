@@ -50,6 +50,7 @@ class ProcessDevice final : uverbs::Device {
   void remove_user(uverbs::DeviceUser& user) override;
   host::ControlThread& control_thread() override { return control_thread_; }
   host::PeerWatch& peer_watch() override { return data_path_.peer_watch(); }
+  host::Persistence& persistence() override { return data_path_.persistence(); }
   std::shared_ptr<ndv_context> create_context(uverbs::IoPages& pages,
                                               const ndv_context_request& request,
                                               ndv_context_response& response) override;

@@ -8,6 +8,7 @@
 #include "embedded/host/control_thread.hpp"
 #include "embedded/host/lanes.hpp"
 #include "embedded/host/observer.hpp"
+#include "embedded/host/persistence.hpp"
 #include "embedded/host/quota.hpp"
 #include "embedded/udp/farewells.hpp"
 #include "engine/engine.h"
@@ -57,6 +58,7 @@ class Device {
   // Whether `ndv fault` wants this attempt to connect to fail.
   virtual bool dooms_connection() = 0;
   virtual host::Lanes& lanes() = 0;
+  virtual host::Persistence& persistence() = 0;
   // In bytes.
   virtual unsigned active_mtu() const = 0;
   virtual u64 counter(ndv_counter which) const = 0;

@@ -41,11 +41,11 @@ void set_access(ndv_mr_attr& attr, u32 access) {
 }
 
 // Linux rounds a region out to whole pages, and refuses it only if that leaves none.
-void check_region(const ndv_mr_attr& attr) {
+void check_region(Device& device, const ndv_mr_attr& attr) {
   const auto start = reinterpret_cast<u64>(attr.memory.start);
   require_success(ndv_mr_check(&attr));
   require((attr.access & NDV_ACCESS_FLUSH_PERSISTENT) == 0 ||
-              host::is_persistent(host::AddressRange::of(attr.memory.start, attr.length)),
+              device.persistence().admits(host::AddressRange::of(attr.memory.start, attr.length)),
           EOPNOTSUPP, "IBV_ACCESS_FLUSH_PERSISTENT needs shared mappings of stored files");
   const bool is_implicit =
       attr.memory.on_demand && attr.length == NDV_IMPLICIT_LENGTH && start == 0;
@@ -93,8 +93,8 @@ void reg_mr(const Command& command) {
   set_translation(region.attr, request.start, request.length, request.hca_va);
   set_access(region.attr, request.access_flags);
   region.attr.pd = command.objects().get<Pd>(request.pd_handle).pd;
-  check_region(region.attr);
   Device& device = command.context().device();
+  check_region(device, region.attr);
   region.locked = device.count_as_locked(host::held_range(region.attr));
   region.watch = std::make_unique<host::MemoryWatch>(region.attr, device.observer());
 
@@ -124,11 +124,11 @@ void rereg_mr(const Command& command) {
   if ((request.flags & kChangeAccess) != 0) {
     set_access(attr, request.access_flags);
   }
-  check_region(attr);
+  Device& device = command.context().device();
+  check_region(device, attr);
 
   const bool moves = (request.flags & kChangeTranslation) != 0 ||
                      attr.memory.on_demand != region.attr.memory.on_demand;
-  Device& device = command.context().device();
   auto locked = device.count_as_locked(moves ? host::held_range(attr) : host::AddressRange{});
   auto successor = moves ? std::make_unique<host::MemoryWatch>(attr, device.observer()) : nullptr;
   require_success(region.watch->change_region(attr, successor.get()));

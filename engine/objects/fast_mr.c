@@ -50,11 +50,16 @@ static struct ndv_fast_mr *get_fast_region(const struct ndv_pd *pd, u32 value)
 	return (struct ndv_fast_mr *)ndv_key_get(pd, value, NDV_KEY_FAST_REGION);
 }
 
+/*
+ * As on an adapter, a range that exceeds the pages fails only the accesses beyond them. SRP maps a
+ * region anew while the registration for a command that it has given up is still queued.
+ */
 static const char *register_locked(struct ndv_fast_mr *mr, const struct ndv_wqe_fast_reg_seg *seg)
 {
 	const u64 address = ndv_from_be64(seg->addr);
 	const u64 length = ndv_from_be64(seg->length);
 	const u32 value = ndv_from_be32(seg->key);
+	u64 loaded;
 
 	if ((value ^ mr->key.value) & ~NDV_KEY_TAG_MASK)
 		return "a registration may change only the tag of a key";
@@ -62,14 +67,13 @@ static const char *register_locked(struct ndv_fast_mr *mr, const struct ndv_wqe_
 		return "a fast region must be invalidated before it is registered again";
 	if (length && address + (length - 1) < address)
 		return "the range to register wraps";
-	if (length > mr->key.pd->context->device->ops->load_pages(mr->owner, &mr->memory))
-		return "the range to register exceeds the region's pages";
+	loaded = mr->key.pd->context->device->ops->load_pages(mr->owner, &mr->memory);
 	ndv_store(&mr->key.value, value);
 	mr->key.access = ndv_granted_rights(seg->flags);
 	if (ndv_from_be32(seg->flags) & NDV_WQE_FAST_REG_LOCAL_WRITE)
 		mr->key.access |= NDV_ACCESS_LOCAL_WRITE;
 	mr->key.iova = address;
-	mr->key.length = length;
+	mr->key.length = length < loaded ? length : loaded;
 	mr->valid = true;
 	return NULL;
 }

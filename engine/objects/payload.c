@@ -12,6 +12,18 @@ u64 ndv_sg_length(struct ndv_sg_list list)
 	return length;
 }
 
+u32 ndv_sg_rest(struct ndv_sg_list list, u32 length)
+{
+	for (u32 i = 0; i < list.count; i++) {
+		const u32 bytes = ndv_from_be32(list.segs[i].byte_count);
+
+		if (length <= bytes)
+			return bytes - length;
+		length -= bytes;
+	}
+	return 0;
+}
+
 static bool resolve_span(const struct ndv_pd *pd, u32 lkey, u64 address, u32 length, u32 access,
 			 struct ndv_span *span)
 {

@@ -12,6 +12,8 @@ struct ndv_sg_list {
 };
 
 u64 ndv_sg_length(struct ndv_sg_list list);
+/* What follows the first @length bytes of @list in the element where they end. */
+u32 ndv_sg_rest(struct ndv_sg_list list, u32 length);
 
 /*
  * Describes @length bytes of @list from @offset on, checking the keys of just those bytes. The

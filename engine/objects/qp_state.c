@@ -22,6 +22,10 @@ static ndv_apart void find_link(struct ndv_qp *qp)
 		return;
 	if (link != qp->link)
 		qp->requester.short_link = NULL;
+	/* A response by loopback says that the sink is filled, which none for another link has
+	 * done. */
+	if (link != qp->link && link == &qp->device->loopback)
+		qp->responder.responses.count = 0;
 	qp->link = link;
 	qp->link_generation = generation;
 }

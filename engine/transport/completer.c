@@ -404,7 +404,7 @@ static ndv_cold bool awaits_sink(struct ndv_qp *qp, const struct ndv_wqe *wqe, u
 				 u32 length)
 {
 	struct ndv_page_request request = { .need = NDV_NEED_SINK,
-					    .ahead = wqe->length - offset - length };
+					    .ahead = ndv_sg_rest(wqe->list, offset + length) };
 
 	if (ndv_serve_list(qp, qp->pd, wqe->list, offset, length, &request) == NDV_PAGES_FAILED)
 		return false;

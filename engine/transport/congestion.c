@@ -210,7 +210,7 @@ void ndv_congestion_join(struct ndv_qp *qp, struct ndv_destination **spare)
 
 	if (link && link->window)
 		qp->share.destination =
-			ndv_destination_join(device, &qp->attr.path, link->window, spare);
+			ndv_destination_join(qp->pd->context, &qp->attr.path, link->window, spare);
 }
 
 struct ndv_destination *ndv_congestion_leave(struct ndv_qp *qp)
@@ -310,7 +310,9 @@ ndv_apart void ndv_congestion_check_timer(struct ndv_qp *qp)
 	recount(dest, qp, time);
 	if (share->charged && time - share->heard_at >= patience_of(dest)) {
 		give_up_turn(dest, share);
-		judge_silence(dest, share, time);
+		/* One that is held up within a turn has asked for no answer. */
+		if (!qp->requester.link_full)
+			judge_silence(dest, share, time);
 		fall_silent(dest, share);
 		share->credit = share->credit || !share->probes;
 	}

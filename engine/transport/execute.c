@@ -55,12 +55,13 @@ static ndv_cold enum ndv_outcome recv_is_unfilled(struct ndv_execution *executio
 {
 	const struct ndv_qp *qp = execution->qp;
 	const struct ndv_responder *resp = &qp->responder;
+	const struct ndv_sg_list list = ndv_recv_list(&resp->recv);
 	struct ndv_page_request request = { .need = NDV_NEED_PEER_WRITE };
 
 	if (!(execution->request->header.flags & NDV_FRAME_LAST))
-		request.ahead = (u32)(resp->recv_length - resp->offset - length);
-	if (ndv_serve_list(qp, ndv_recv_pd(qp), ndv_recv_list(&resp->recv), resp->offset, length,
-			   &request) == NDV_PAGES_FAILED)
+		request.ahead = ndv_sg_rest(list, resp->offset + length);
+	if (ndv_serve_list(qp, ndv_recv_pd(qp), list, resp->offset, length, &request) ==
+	    NDV_PAGES_FAILED)
 		return bad_recv_key(execution);
 	return not_yet(execution, &request);
 }

@@ -20,9 +20,10 @@ static enum ndv_outcome write_back(struct ndv_execution *execution, const struct
 		.length = whole ? mr->key.length : range->length,
 		.need = NDV_NEED_WRITE_BACK,
 	};
-	const enum ndv_paging paging = request.length ?
-					       qp->device->ops->serve_pages(qp->owner, &request) :
-					       NDV_PAGES_SERVED;
+	const enum ndv_paging paging =
+		request.length ?
+			qp->device->ops->serve_pages(qp->device->host, qp->owner, &request) :
+			NDV_PAGES_SERVED;
 
 	if (paging == NDV_PAGES_SERVED)
 		return NDV_DONE;

@@ -16,22 +16,47 @@ struct ndv_waiting_datagram {
 	u8 bytes[];
 };
 
+static enum ndv_paging serve_span(const struct ndv_qp *qp, const struct ndv_payload *payload,
+				  u32 index, struct ndv_page_request *request)
+{
+	const struct ndv_span *span = &payload->spans[index];
+	struct ndv_page_request part = *request;
+	enum ndv_paging paging;
+
+	if (!ndv_span_is_on_demand(span) || !span->length)
+		return NDV_PAGES_SERVED;
+	part.memory = span->memory;
+	part.offset = span->offset;
+	part.length = span->length;
+	if (index + 1 < payload->count)
+		part.ahead = 0;
+	paging = qp->device->ops->serve_pages(qp->device->host, qp->owner, &part);
+	request->waited = part.waited;
+	return paging;
+}
+
+/* A peer on a wire has fewer retries than a list has elements, so they must not come one by one. */
+static void hint_at_spans(const struct ndv_qp *qp, const struct ndv_payload *payload, u32 first,
+			  struct ndv_page_request hint)
+{
+	hint.is_hint = true;
+	for (u32 i = first; i < payload->count; i++)
+		serve_span(qp, payload, i, &hint);
+}
+
 ndv_apart enum ndv_paging ndv_serve_payload(const struct ndv_qp *qp,
 					    const struct ndv_payload *payload,
 					    struct ndv_page_request *request)
 {
 	enum ndv_paging paging = NDV_PAGES_SERVED;
+	u32 asked = 0;
 
-	for (u32 i = 0; i < payload->count && paging == NDV_PAGES_SERVED; i++) {
-		const struct ndv_span *span = &payload->spans[i];
-
-		if (!ndv_span_is_on_demand(span) || !span->length)
-			continue;
-		request->memory = span->memory;
-		request->offset = span->offset;
-		request->length = span->length;
-		paging = qp->device->ops->serve_pages(qp->owner, request);
+	while (asked < payload->count && paging == NDV_PAGES_SERVED) {
+		request->waited = 0;
+		paging = serve_span(qp, payload, asked++, request);
 	}
+	if (paging == NDV_PAGES_NOT_YET && !request->waited)
+		hint_at_spans(qp, payload, asked, *request);
 	return paging;
 }
 

@@ -12,7 +12,7 @@
 
 #include "engine/objects/qp.h"
 
-/* These fill in the request's memory and range, span by span, until one is not served. */
+/* These ask for span after span, until one is not served. The request's @ahead is the last's. */
 enum ndv_paging ndv_serve_payload(const struct ndv_qp *qp, const struct ndv_payload *payload,
 				  struct ndv_page_request *request);
 /* Also fails if a key forbids the access. */

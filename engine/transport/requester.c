@@ -33,6 +33,7 @@ static bool in_flight(const struct ndv_requester *req)
 /* Completions keep their order, so the fault is found again once those ahead are done. */
 static ndv_cold u32 fail_in_turn(struct ndv_qp *qp, const struct ndv_fault *fault)
 {
+	qp->requester.link_full = false;
 	if (qp->requester.completed == qp->requester.next)
 		ndv_completer_fail(qp, fault);
 	return STALLED;
@@ -299,27 +300,34 @@ static u64 receipt_for(const struct ndv_qp *qp, const struct ndv_frame_header *h
 }
 
 /*
- * A link finds a missing page by itself, and is busy. Loopback has nobody to tell, so there the
- * pages are asked for first. Releases the payload unless they are there.
+ * A link finds a missing page as it copies, and is then busy. But loopback has nobody to tell, and
+ * a frame may be lost before its copy, which only RC would notice.
  */
+static bool leaves_pages_to_link(const struct ndv_qp *qp, const struct ndv_link *link)
+{
+	return link && link != &qp->device->loopback && qp->transport == NDV_QPT_RC &&
+	       !qp->requester.link_was_busy && !qp->requester.retries;
+}
+
+/* Releases the payload unless they are there. */
 static ndv_apart bool has_own_pages(struct ndv_qp *qp, const struct ndv_link *link,
 				    struct ndv_frame *frame)
 {
 	struct ndv_requester *req = &qp->requester;
 	struct ndv_page_request request = {
 		.need = frame->header.op == NDV_FRAME_READ ? NDV_NEED_SINK : NDV_NEED_SOURCE,
-		.ahead = req->wqe.length - req->offset - frame->header.length,
+		.ahead = ndv_sg_rest(req->wqe.list, req->offset + frame->header.length),
 	};
 	enum ndv_paging paging;
 
-	if (link != &qp->device->loopback && !req->link_full &&
-	    !ndv_frame_is_multicast(&frame->header))
+	if (leaves_pages_to_link(qp, link))
 		return true;
 	paging = ndv_serve_payload(qp, &frame->payload, &request);
 	if (paging == NDV_PAGES_SERVED)
 		return true;
 	ndv_payload_release(qp->device, &frame->payload);
-	req->link_full = paging == NDV_PAGES_NOT_YET;
+	/* The timer goes on for the requests ahead, on whose answer the page may depend. */
+	req->link_full = req->completed == req->next;
 	if (paging == NDV_PAGES_FAILED)
 		fail_in_turn(qp, &own_hole);
 	else
@@ -346,6 +354,7 @@ static u32 transmit(struct ndv_qp *qp, struct ndv_link *link, struct ndv_frame *
 		ndv_inspect_source(qp);
 	if (link && !loopback && !lost)
 		verdict = link->ops->send(link, frame, receipt_for(qp, &frame->header));
+	req->link_was_busy = verdict == NDV_LINK_BUSY;
 	req->link_full = !ndv_qp_was_taken(qp, verdict);
 	if (!req->link_full) {
 		if (ndv_unlikely(tap) && !lost)

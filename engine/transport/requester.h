@@ -53,15 +53,15 @@ struct ndv_requester {
 	bool busy;
 	bool loaded; /* @wqe holds entry @next */
 	bool link_full;
-	bool lacks_sink; /* a local key forbids the data of the read that was sent last */
+	bool link_was_busy; /* which may mean that a page of the frame is missing */
+	bool lacks_sink;    /* a local key forbids the data of the read that was sent last */
 	bool rnr_wait;
 	bool delayed;  /* entry @next has waited as long as the tap wants */
 	bool retrying; /* a loss has been acted on, and its further signs are ignored */
 	u32 timed_psn; /* @unacked when the timer was set */
 	u64 deadline;  /* 0 while no timer is set */
 	u64 receipt;   /* what all receipts of this life of the QP share */
-	/* The link has acknowledged what precedes this, but a read or atomic still lacks its data.
-	 */
+	/* The link has acknowledged what precedes this, but a read or atomic lacks its data. */
 	u32 delivered;
 	bool has_delivered;
 	bool has_fate; /* the tap has been asked about entry @next */

@@ -3,8 +3,6 @@
 
 #include <cstring>
 
-#include "abi/encode.h"
-
 namespace ndv::sim {
 namespace {
 
@@ -18,20 +16,20 @@ ndv_mapping describe(ndv_mapping_kind kind, ndv_mapping_access access, T& object
 
 }  // namespace
 
-Endpoint::Endpoint(Node& owner, ndv_qp_type type, std::uint32_t size)
+Endpoint::Endpoint(Node& owner, ndv_qp_type type, std::uint32_t size, std::uint32_t recv_elements)
     : node(owner), memory(size), rings(std::make_unique<Rings>()), type_(type) {
   try {
     const u32 access = NDV_ACCESS_LOCAL_WRITE | kRemoteAccess;
     const ndv_mr_attr region{node.pd, {memory.data(), nullptr, false}, 0, size, access, nullptr};
     must(ndv_mr_create(&region, &mr_));
-    create_queues();
+    create_queues(recv_elements);
   } catch (...) {
     destroy();
     throw;
   }
 }
 
-void Endpoint::create_queues() {
+void Endpoint::create_queues(std::uint32_t recv_elements) {
   for (ndv_cqe& entry : rings->cq) {
     entry.owner_sr_opcode = NDV_CQE_OWNER;
   }
@@ -45,7 +43,8 @@ void Endpoint::create_queues() {
   ndv_cq_response cq_response;
   must(ndv_cq_create(node.context, &cq, &cq_request, &cq_response, &cq_));
 
-  ndv_qp_init init{&node, type_, cq_, cq_, nullptr, {kDepth, kDepth, 1, 1, 0}, true};
+  ndv_qp_init init{
+      &node, type_, cq_, cq_, nullptr, {kDepth, kDepth / recv_elements, 1, recv_elements, 0}, true};
   const ndv_qp_request qp_request{
       {describe(NDV_MAPPING_MEMORY, NDV_MAPPING_READ, rings->qp),
        describe(NDV_MAPPING_COALESCED, NDV_MAPPING_READ, rings->send_record),
@@ -104,6 +103,15 @@ void Endpoint::enter(ndv_qp_state state) {
   must(ndv_qp_modify(qp_, &attr, NDV_QP_STATE));
 }
 
+void Endpoint::change_path(const Endpoint& peer) {
+  ndv_qp_attr attr{};
+  attr.state = NDV_QPS_SQD;
+  attr.path = node.path_to(peer.node);
+  enter(NDV_QPS_SQD);
+  must(ndv_qp_modify(qp_, &attr, NDV_QP_STATE | NDV_QP_PATH));
+  enter(NDV_QPS_RTS);
+}
+
 void Endpoint::enqueue(const Request& request) {
   ndv_send_writer entry = ndv_send_begin(&rings->qp[ndv_ring_offset(geometry_.send, sent_)],
                                          1U << geometry_.send.shift, request.opcode, 0, 0);
@@ -136,10 +144,15 @@ void Endpoint::post(const Request& request) {
 }
 
 void Endpoint::post_recv(std::uint32_t offset, std::uint32_t length) {
-  const ndv_wqe_data_seg segment{htobe32(length), htobe32(key()), htobe64(offset)};
+  const ndv_element element{offset, length, key()};
+  post_recv({&element, 1});
+}
+
+void Endpoint::post_recv(std::span<const ndv_element> elements) {
   const std::uint32_t at =
       ndv_ring_bytes(geometry_.send) + ndv_ring_offset(geometry_.recv, received_);
-  std::memcpy(&rings->qp[at], &segment, sizeof(segment));
+  ndv_encode_scatter_list(reinterpret_cast<ndv_wqe_data_seg*>(&rings->qp[at]),
+                          geometry_.caps.max_recv_sge, elements.data(), elements.size());
   rings->recv_record.posted = htobe32(++received_);
 }
 

@@ -4,7 +4,9 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 
+#include "abi/encode.h"
 #include "tests/engine/simulation.hpp"
 
 namespace ndv::sim {
@@ -55,7 +57,9 @@ class Endpoint {
     ndv_recv_record recv_record;
   };
 
-  explicit Endpoint(Node& owner, ndv_qp_type type = NDV_QPT_RC, std::uint32_t size = kMemory);
+  // The receive queue is as much shorter as its entries have more elements.
+  explicit Endpoint(Node& owner, ndv_qp_type type = NDV_QPT_RC, std::uint32_t size = kMemory,
+                    std::uint32_t recv_elements = 1);
   ~Endpoint();
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
@@ -63,10 +67,13 @@ class Endpoint {
   void connect(const Endpoint& peer, const Settings& settings = {});
   // For the states that take no attributes.
   void enter(ndv_qp_state state);
+  // By way of SQD.
+  void change_path(const Endpoint& peer);
   // Writes the entry and the record, and leaves the doorbell to the caller.
   void enqueue(const Request& request);
   void post(const Request& request);
   void post_recv(std::uint32_t offset, std::uint32_t length);
+  void post_recv(std::span<const ndv_element> elements);
   std::optional<Completion> poll();
   std::vector<Completion> drain();
 
@@ -82,7 +89,7 @@ class Endpoint {
   std::uint32_t doorbell_bit = 0;
 
  private:
-  void create_queues();
+  void create_queues(std::uint32_t recv_elements);
   void destroy();
 
   ndv_qp_type type_;

@@ -59,6 +59,34 @@ TEST_CASE_METHOD(Storage, "a registration that is refused fails in its turn") {
   CHECK(syndromes_of(initiator) == Syndromes{0, 0, NDV_MW_BIND_ERR, NDV_WR_FLUSH_ERR});
 }
 
+TEST_CASE_METHOD(Storage, "a registration of more than its pages reaches only those") {
+  const FastRegion fast(here.pd);
+  initiator.post({.opcode = NDV_WQE_FAST_REG, .length = 9, .key = fast.key()});
+  CHECK(syndromes_of(initiator) == Syndromes{0});
+  target.post({.opcode = NDV_WQE_WRITE, .length = 8, .key = fast.key()});
+  target.post({.opcode = NDV_WQE_WRITE, .length = 9, .key = fast.key()});
+  network.run();
+  CHECK(syndromes_of(target) == Syndromes{0, NDV_REMOTE_ACCESS_ERR});
+}
+
+TEST_CASE_METHOD(Storage, "a response that was left for the wire answers no read by loopback") {
+  Endpoint reader(here), turncoat(here), stranger(there);
+  reader.connect(turncoat);
+  turncoat.connect(reader);
+  stranger.connect(turncoat);
+  turncoat.fill(0, 2 * Endpoint::kMtu, 1);
+  turncoat.change_path(stranger);
+  here.wire_verdict = NDV_LINK_FULL;
+  stranger.post({NDV_WQE_READ, Endpoint::kMtu});
+  network.run(2 * kLatency);
+  stranger.enter(NDV_QPS_RESET);
+  turncoat.change_path(reader);
+  reader.post({NDV_WQE_READ, 2 * Endpoint::kMtu});
+  network.run();
+  const bool succeeded = syndromes_of(reader) == Syndromes{0};
+  CHECK(succeeded == same(reader.memory, turncoat.memory));
+}
+
 TEST_CASE_METHOD(Storage, "under loss each registration is made once, and completes in order") {
   std::mt19937 dice(GENERATE(range(0U, 100U)));
   network.fate = [&](const Packet&) {
@@ -121,6 +149,12 @@ struct SharedDevice : Connection {
   SharedDevice(const SharedDevice&) = delete;
   SharedDevice& operator=(const SharedDevice&) = delete;
 
+  // Between the process and the kernel, for what the node does next.
+  void change_users() {
+    std::swap(here.context, kernel);
+    std::swap(here.pd, kernel_pd);
+  }
+
   ndv_context* kernel = nullptr;
   ndv_pd* kernel_pd = nullptr;
 };
@@ -131,6 +165,17 @@ TEST_CASE_METHOD(SharedDevice, "a process can neither have nor register a fast r
   const FastRegion fast(kernel_pd);
   requester.post(fast.registration());
   CHECK(syndromes_of(requester) == Syndromes{NDV_MW_BIND_ERR});
+}
+
+TEST_CASE_METHOD(SharedDevice, "a process cannot take the window of the kernel's QPs") {
+  constexpr Request kLong{NDV_WQE_WRITE, 2 * kWindow * Endpoint::kMtu};
+  requester.post(kLong);
+  change_users();
+  Endpoint consumer(here);
+  consumer.connect(responder);
+  consumer.post(kLong);
+  change_users();
+  CHECK(here.counter(NDV_COUNT_SENT_PACKETS) == std::uint64_t{2} * kWindow);
 }
 
 TEST_CASE_METHOD(SharedDevice, "processes cannot use up the keys of fast regions") {

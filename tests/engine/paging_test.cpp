@@ -42,14 +42,17 @@ class SlowMemory {
   }
 
   std::uint64_t hole = kSize;  // no page from here on ever comes
+  std::uint64_t fault_time = kFaultTime;
+  std::vector<ndv_page_request> requests;
   int write_backs = 0;
 
  private:
   ndv_paging serve(ndv_page_request& request) {
     const u64 first = request.offset / kPageSize * kPageSize;
     const u64 end = request.offset + request.length;
+    requests.push_back(request);
     request.waited = network_.now() - asked_.try_emplace(end, network_.now()).first->second;
-    if (request.waited < kFaultTime) {
+    if (request.waited < fault_time) {
       return NDV_PAGES_NOT_YET;
     }
     if (end > hole) {
@@ -139,6 +142,71 @@ TEST_CASE_METHOD(Paging, "a request that is lost ahead of a hole is repeated") {
   requester.post({.opcode = NDV_WQE_WRITE, .length = 8, .lkey = near.key()});
   network.run();
   CHECK(syndromes_of(requester) == Syndromes{0, NDV_LOCAL_PROT_ERR});
+}
+
+TEST_CASE_METHOD(Paging, "a request that is lost ahead of a page that never comes is repeated") {
+  const bool peer_lives = GENERATE(false, true);
+  network.fate = [&](const Packet&) {
+    return std::vector(peer_lives && network.now() > kFaultTime ? 1 : 0, kLatency);
+  };
+  near.fault_time = UINT64_MAX;
+  requester.post({NDV_WQE_WRITE, 8});
+  requester.post({.opcode = NDV_WQE_WRITE, .length = 8, .lkey = near.key()});
+  network.run(2 * kSecond);
+  CHECK(syndromes_of(requester) ==
+        (peer_lives ? Syndromes{0} : Syndromes{NDV_RETRY_EXC_ERR, NDV_WR_FLUSH_ERR}));
+}
+
+TEST_CASE_METHOD(Paging, "a link that is merely full is no reason to ask for pages") {
+  const Request write{.opcode = NDV_WQE_WRITE, .length = 8, .lkey = near.key()};
+  REQUIRE(outcome_of(write) == 0);
+  near.requests.clear();
+  here.wire_verdict = NDV_LINK_FULL;
+  requester.post(write);
+  here.wire_verdict = NDV_LINK_TAKEN;
+  ndv_qp_work(here.device, requester.qpn());
+  network.run();
+  CHECK(syndromes_of(requester) == Syndromes{0});
+  CHECK(near.requests.empty());
+}
+
+TEST_CASE_METHOD(Paging, "a wait for a page within a message leaves the others their window") {
+  Endpoint other(here), others_peer(there);
+  other.connect(others_peer);
+  others_peer.connect(other);
+  REQUIRE(outcome_of({.opcode = NDV_WQE_WRITE,
+                      .length = kPageSize / 8,
+                      .local = 7 * kPageSize / 8,
+                      .lkey = near.key()}) == 0);
+  near.fault_time = UINT64_MAX;
+  requester.post({.opcode = NDV_WQE_WRITE,
+                  .length = kPageSize,
+                  .local = 7 * kPageSize / 8,
+                  .lkey = near.key()});
+  network.run(kSecond);
+  const std::uint64_t before = here.counter(NDV_COUNT_SENT_PACKETS);
+  other.post({NDV_WQE_WRITE, 2 * kWindow * Endpoint::kMtu});
+  CHECK(here.counter(NDV_COUNT_SENT_PACKETS) - before == kWindow);
+}
+
+TEST_CASE_METHOD(Paging, "a receive's elements are fetched together, and nothing between them") {
+  constexpr u32 kElements = kSize / kPageSize;
+  const u32 each = GENERATE(Endpoint::kMtu / kElements, 300);
+  Endpoint sender(here), receiver(there, NDV_QPT_RC, kPageSize, kElements);
+  sender.connect(receiver, {.rnr_retry = 6});
+  receiver.connect(sender);
+  std::vector<ndv_element> elements;
+  for (u64 page = 0; page < kElements; ++page) {
+    elements.push_back({page * kPageSize, each, far.key()});
+  }
+  receiver.post_recv(elements);
+  sender.post({.length = kElements * each});
+  network.run();
+  CHECK(syndromes_of(sender) == Syndromes{0});
+  CHECK(syndromes_of(receiver) == Syndromes{0});
+  for (const ndv_page_request& request : far.requests) {
+    REQUIRE(request.offset % kPageSize + request.length + request.ahead <= each);
+  }
 }
 
 TEST_CASE_METHOD(Paging, "a persistent flush waits for its write-back, which a repeat does not") {

@@ -98,8 +98,8 @@ const ndv_host_ops& Node::host_ops() {
       *memory = {bytes.data(), nullptr, false};
       return bytes.size();
     };
-    table.serve_pages = [](void* owner, ndv_page_request* request) {
-      return node_of(owner).serve_pages(*request);
+    table.serve_pages = [](void* host, void*, ndv_page_request* request) {
+      return node_of(host).serve_pages(*request);
     };
     table.event = [](void* owner, ndv_event event) { node_of(owner).events.push_back(event); };
     table.completion_event = [](void*) {};
@@ -166,6 +166,9 @@ Packet Node::encode(const ndv_frame_header& header, const Bytes& payload, const 
 
 ndv_link_verdict Node::send(ndv_link* link, const ndv_frame* frame, u64 /*receipt*/) {
   Node& node = *reinterpret_cast<Wire*>(link)->node;
+  if (node.wire_verdict != NDV_LINK_TAKEN) {
+    return node.wire_verdict;
+  }
   const Packet packet = node.encode(*frame);
   if (packet.bytes.empty()) {
     return NDV_LINK_BUSY;

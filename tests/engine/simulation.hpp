@@ -91,7 +91,8 @@ class Node {
     return NDV_PAGES_FAILED;
   };
   std::vector<ndv_event> events;
-  std::uint64_t timer_lag = 0;  // as on a busy machine
+  ndv_link_verdict wire_verdict = NDV_LINK_TAKEN;  // any other keeps the frames back
+  std::uint64_t timer_lag = 0;                     // as on a busy machine
   int pins = 0;
   int pins_until_failure = -1;
 

@@ -176,6 +176,35 @@ TEST_CASE_METHOD(Pair, "A hole is an error completion", "[paging]") {
   CHECK(a.perform(request) == done());
 }
 
+TEST_CASE_METHOD(Single, "A send from a hole fails though nobody would receive it", "[paging]") {
+  NEEDS_PAGING();
+  Endpoint end(host, {.type = GENERATE(IBV_QPT_RC, IBV_QPT_UD), .timeout = 10});
+  end.aim_at(end);
+  end.attributes.dest_qp_num = 0xfffff0;
+  end.advance();
+  const Paged source(host, 8);
+  source.make_hole();
+  CHECK(end.perform(wr::send(source.buffer)) == failed(IBV_WC_LOC_PROT_ERR));
+}
+
+TEST_CASE_METHOD(Pair, "A receive takes all of its elements' untouched pages", "[paging]") {
+  NEEDS_PAGING();
+  constexpr uint32_t count = 8;
+  connect(impatient(), {.sges = count});
+  const Paged pages(there, count * page_size);
+  const Buffer message = here.random(8 * count);
+  Buffers sink;
+  for (uint32_t i = 0; i < count; ++i) {
+    sink.push_back(pages.buffer.slice(int64_t{i} * page_size, 8));
+  }
+  b.receive(sink);
+  REQUIRE(a.perform(wr::send(message)) == done());
+  REQUIRE(b.received() == done());
+  for (uint32_t i = 0; i < count; ++i) {
+    CHECK(there.run([word = sink[i]] { return word.word(); }) == message.from(8 * i).word());
+  }
+}
+
 TEST_CASE_METHOD(Pair, "A receive in a hole, or in a read-only page, fails", "[paging]") {
   NEEDS_PAGING();
   connect({.type = GENERATE(IBV_QPT_RC, IBV_QPT_UD)});

@@ -284,8 +284,9 @@ static bool a_bad_registration_fails(struct pair *p)
 				   p->pd->device->attrs.max_fast_reg_page_list_len + 1)));
 	REQUIRE(map(p, PAGES));
 	p->mr->length++;
+	REQUIRE(!register_as(p, REMOTE_ACCESS));
+	REQUIRE(write_is_refused(p, p->mr->rkey, p->mr->iova + p->mr->length - 1, 1));
 	REQUIRE(register_as(p, REMOTE_ACCESS) == IB_WC_MW_BIND_ERR);
-	REQUIRE(connect_pair(p) && offer(p) && register_as(p, REMOTE_ACCESS) == IB_WC_MW_BIND_ERR);
 	return true;
 }
 
