@@ -6,6 +6,7 @@ import glob
 import itertools
 import mmap
 import os
+import random
 import threading
 import time
 from pathlib import Path
@@ -45,7 +46,7 @@ class Load:
 
     def check_block(self, index, file, buffer, stamp):
         offset = LOAD_OFFSET + (index << 22) + stamp % 32 * len(buffer)
-        data = stamp.to_bytes(8, "little") * (len(buffer) // 8)
+        data = random.Random(stamp * len(SIZES) + index).randbytes(len(buffer))
         buffer[:] = data
         if os.pwritev(file, [buffer], offset) != len(data):
             raise OSError("the disk has gone")

@@ -31,9 +31,8 @@ def local(protocol, srq=False):
     return Ends(protocol, HERE, HERE, OWN_ADDRESS, srq)
 
 
-def stores_data_without_free_memory():
+def stores_data_without_free_memory(ends):
     """More dirty pages than there is memory for, so that reclaim has to wait for the device."""
-    ends = local("nvme")
     with ends.served(), ends.connected() as disk:
         ends.verify(disk, 16, write=True)
         fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
@@ -45,7 +44,7 @@ def stores_data_without_free_memory():
             trap 'umount /run/ballast' EXIT
             fallocate -l {ballast}KiB /run/ballast/file
             dd if={disk} of={disk} bs=1M count=32 seek=32 conv=notrunc,fsync""", timeout=300)
-        HERE.run("cmp", "--bytes=32M", "/dev/ram0", "/dev/ram0", "0", "32M")
+        ends.target.run("cmp", "--bytes=32M", "/dev/ram0", "/dev/ram0", "0", "32M")
         reclaimed = [line for line in Path("/proc/vmstat").read_text().splitlines()
                      if line.startswith("pgsteal") and not line.endswith(" 0")]
         expect(reclaimed, "reclaim to have run")
@@ -60,13 +59,15 @@ def cases_of(part, rounds, furniture):
         every = [local("nvme"), local("nvme", srq=True), local("nfs"), local("srp"), local("iser")]
         cases = {ends.protocol + ", with SRQs" * ends.srq: functools.partial(stores_data, ends, 16)
                  for ends in every}
-        return cases | {"nvme, short of memory": stores_data_without_free_memory}
+        return cases | {
+            "nvme, short of memory": lambda: stores_data_without_free_memory(local("nvme"))}
     partner = furniture.enter_context(contextlib.closing(Partner()))
     outward = Ends("nvme", partner, HERE, PARTNER[0])
     if part == "rxe":
         inward = Ends("nvme", HERE, partner, OWN_ADDRESS)
         return {"nvme, to a target on rxe": lambda: stores_data(outward, 4),
-                "nvme, from an initiator on rxe": lambda: stores_data(inward, 4)}
+                "nvme, from an initiator on rxe": lambda: stores_data(inward, 4),
+                "nvme, to rxe, short of memory": lambda: stores_data_without_free_memory(outward)}
     # The debug kernel takes most of a round to allocate queues of the usual size.
     outward.queue_size = 16
     faults.prepare(outward)
