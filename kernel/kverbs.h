@@ -56,6 +56,8 @@ int ndv_kverbs_qp_alloc(struct ndv_ib_qp *qp, const struct ndv_qp_init *init,
 			struct ndv_qp_request *request);
 /* Lets polls find the QP, once it has its number. */
 int ndv_kverbs_qp_add(struct ndv_ib_qp *qp);
+/* Before a QP is destroyed: waits for the handlers that its consumer does not wait for. */
+void ndv_kverbs_qp_quiesce(struct ndv_ib_qp *qp);
 void ndv_kverbs_qp_free(struct ndv_ib_qp *qp);
 void ndv_kverbs_qp_set_state(struct ndv_ib_qp *qp, enum ib_qp_state state);
 /* Frees a queue's entries up to a completed one and returns its id. Needs that CQ's lock. */

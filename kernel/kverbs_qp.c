@@ -66,6 +66,19 @@ static void sweep_completions(struct ndv_ib_qp *qp)
 	ndv_kverbs_cq_sweep(qp->ib.recv_cq, qp);
 }
 
+/* The MAD layer does not drain its QP, and a handler that is still running would post to it. */
+void ndv_kverbs_qp_quiesce(struct ndv_ib_qp *qp)
+{
+	const struct ndv_qp_attr reset = { .state = NDV_QPS_RESET };
+	struct ib_cq *ibcq = qp->ib.recv_cq;
+
+	if (qp->ib.qp_type != IB_QPT_GSI || ibcq->poll_ctx != IB_POLL_UNBOUND_WORKQUEUE)
+		return;
+	ndv_qp_modify(qp->engine, &reset, NDV_QP_STATE);
+	sweep_completions(qp);
+	flush_work(&ibcq->work);
+}
+
 void ndv_kverbs_qp_free(struct ndv_ib_qp *qp)
 {
 	struct xarray *qps = &to_ndv_device(qp->ib.device)->kernel_qps;

@@ -59,6 +59,7 @@ static int destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 
 	if (!qp->kverbs)
 		return take_down(qp);
+	ndv_kverbs_qp_quiesce(qp);
 	mutex_lock(lock);
 	err = take_down(qp);
 	mutex_unlock(lock);
