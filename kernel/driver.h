@@ -33,8 +33,8 @@ struct ndv_ib_port {
 struct ndv_ib_sockets {
 	struct socket *v4;
 	struct socket *v6; /* NULL where IPv6 is off */
-	struct socket
-		*account; /* only pays for the kernel's own packets, as those two do for users' */
+	/* It only pays for the kernel's own packets, as those two do for the users'. */
+	struct socket *account;
 	struct list_head devices; /* read under RCU */
 };
 
@@ -59,8 +59,8 @@ struct ndv_ib_device {
 	struct ndv_device *engine;
 	struct ndv_context *kernel_context;
 	struct xarray kernel_qps; /* by number */
-	struct mutex
-		kernel_qps_lock; /* held from the release of a number until its entry is gone */
+	/* Held from the release of a number until its entry is gone. */
+	struct mutex kernel_qps_lock;
 	atomic_t qpn_blocks;
 	struct list_head node;
 	struct work_struct removal;

@@ -10,8 +10,6 @@
 #include <cstring>
 #include <mutex>
 
-#include "embedded/host/keep_errno.hpp"
-
 namespace ndv::host {
 namespace {
 
@@ -79,7 +77,6 @@ bool Persistence::is_still_stored(AddressRange range) {
 }
 
 bool Persistence::write_back(AddressRange range) noexcept {
-  const KeepErrno keep_errno;
   const Uncancellable uncancellable;
   const AddressRange pages = range.touched_pages();
   return is_still_stored(range) && ::msync(pages.pointer(), pages.length(), MS_SYNC) == 0;

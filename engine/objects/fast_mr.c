@@ -51,8 +51,8 @@ static struct ndv_fast_mr *get_fast_region(const struct ndv_pd *pd, u32 value)
 }
 
 /*
- * As on an adapter, a range that exceeds the pages fails only the accesses beyond them. SRP maps a
- * region anew while the registration for a command that it has given up is still queued.
+ * A range that exceeds the pages fails only the accesses beyond them, because SRP maps a region
+ * anew while the registration for a command that it has given up is still queued.
  */
 static const char *register_locked(struct ndv_fast_mr *mr, const struct ndv_wqe_fast_reg_seg *seg)
 {

@@ -22,8 +22,7 @@ static ndv_apart void find_link(struct ndv_qp *qp)
 		return;
 	if (link != qp->link)
 		qp->requester.short_link = NULL;
-	/* A response by loopback says that the sink is filled, which none for another link has
-	 * done. */
+	/* By loopback a response means a filled sink. Those for another link filled none. */
 	if (link != qp->link && link == &qp->device->loopback)
 		qp->responder.responses.count = 0;
 	qp->link = link;

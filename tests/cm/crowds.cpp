@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // A server with many clients, or with one that comes back.
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,24 +9,10 @@
 
 #include "tests/cm/fixture.hpp"
 #include "tests/support/catch.hpp"
+#include "tests/support/descriptor_limit.hpp"
 
 namespace ndv::test {
 namespace {
-
-class DescriptorLimit {
- public:
-  explicit DescriptorLimit(rlim_t most) {
-    must(error_of(::getrlimit(RLIMIT_NOFILE, &former_)));
-    const rlimit limit{most, former_.rlim_max};
-    must(error_of(::setrlimit(RLIMIT_NOFILE, &limit)));
-  }
-  ~DescriptorLimit() { ::setrlimit(RLIMIT_NOFILE, &former_); }
-  DescriptorLimit(const DescriptorLimit&) = delete;
-  DescriptorLimit& operator=(const DescriptorLimit&) = delete;
-
- private:
-  rlimit former_{};
-};
 
 TEST_CASE("a server has more clients than descriptors, and hears of each one's death", "[crowd]") {
   constexpr int kClients = 100;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Flush and atomic write.
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 
+#include "tests/support/descriptor_limit.hpp"
 #include "tests/verbs/paging.hpp"
 
 #define NEEDS(operation, reason)                        \
@@ -139,15 +139,12 @@ TEST_CASE_METHOD(Single, "A persistent flush writes its file back", "[.persisten
     REQUIRE(end.perform(wr::flush(target, wr::persistent | level)) == done());
     CHECK(dirty_kilobytes(target) == 0);
   }
-  rlimit former{};
-  REQUIRE(getrlimit(RLIMIT_NOFILE, &former) == 0);
-  const int lowest_free = dup(0);
-  const rlimit none_left{static_cast<rlim_t>(lowest_free), former.rlim_max};
-  close(lowest_free);
-  REQUIRE(setrlimit(RLIMIT_NOFILE, &none_left) == 0);
-  const Completion without_descriptors = end.perform(wr::flush(target, wr::persistent));
-  REQUIRE(setrlimit(RLIMIT_NOFILE, &former) == 0);
-  CHECK(without_descriptors == done());
+  {
+    const int lowest_free = dup(0);
+    close(lowest_free);
+    const DescriptorLimit none_left(lowest_free);
+    CHECK(end.perform(wr::flush(target, wr::persistent)) == done());
+  }
   mapping.replace();
   CHECK(end.perform(wr::flush(target, wr::persistent)) == failed(IBV_WC_REM_ACCESS_ERR));
   std::filesystem::remove(path);
