@@ -5,6 +5,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <cstring>
+#include <thread>
 
 #include "embedded/cm/command_text.hpp"
 #include "embedded/cm/query.hpp"
@@ -12,6 +13,7 @@
 #include "embedded/host/planned_failures.hpp"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
+#include "embedded/host/thread_state.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 
 namespace ndv::cm {
@@ -19,6 +21,8 @@ namespace ndv::cm {
 using uverbs::require;
 
 namespace {
+
+constexpr u64 kLongestReturn = host::kNanosecondsPerSecond / 4;
 
 struct WriteEventRequest {
   uint32_t id;
@@ -90,6 +94,18 @@ CmFile::~CmFile() {
   manager_->destroy_ids_of(channel_);
 }
 
+// rping closes its channel without stopping the thread that reads it, and fails if that thread has
+// yet to come back for the next event. With an adapter it has had a processor by now, since
+// destroying a QP or a region sleeps. Here those do not.
+void CmFile::before_close() noexcept {
+  const pid_t reader = last_reader_;
+  while (reader != 0 && reader != ::gettid() && reader == last_reader_ &&
+         host::now() < read_at_ + kLongestReturn &&
+         host::state_of_thread(::getpid(), reader) == host::ThreadState::kBusy) {
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+}
+
 bool CmFile::write(std::span<const std::byte> bytes) {
   const Command command(bytes);
   if (command.number() == RDMA_USER_CM_CMD_MIGRATE_ID) {
@@ -158,7 +174,9 @@ bool CmFile::get_event(const Command& command) {
   const auto respond = command.responder<rdma_ucm_event_resp>(
       command.request<rdma_ucm_get_event>().response, offsetof(rdma_ucm_event_resp, reserved));
   const auto event = channel_.take();
+  last_reader_ = event ? ::gettid() : 0;
   if (event) {
+    read_at_ = host::now();
     event->id->count_report(*event);
     respond(event->response);
   }

@@ -5,6 +5,8 @@
 // any family for IP addresses too.
 #pragma once
 
+#include <atomic>
+
 #include "embedded/cm/manager.hpp"
 #include "embedded/uverbs/file.hpp"
 
@@ -18,6 +20,7 @@ class CmFile : public uverbs::File {
   ~CmFile() override;
 
   const Node* node() const override { return &kNodes[kCmNode]; }
+  void before_close() noexcept override;
   bool write(std::span<const std::byte> bytes) override;
   long wait() override { return channel_.readiness().wait(); }
 
@@ -39,6 +42,9 @@ class CmFile : public uverbs::File {
 
   Manager::Share manager_;
   Channel channel_;
+  // The thread that has taken an event and not yet asked for another, or 0, and when it did.
+  std::atomic<pid_t> last_reader_ = 0;
+  std::atomic<u64> read_at_ = 0;
 };
 
 }  // namespace ndv::cm

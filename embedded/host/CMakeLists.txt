@@ -21,6 +21,7 @@ add_library(ndv_host STATIC
   ptracer.cpp
   sleeper.cpp
   support.cpp
+  thread_state.cpp
   timer_queue.cpp
   user_memory.cpp
   wake_counter.cpp

@@ -1,44 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "embedded/shm/write_fence.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <charconv>
 #include <chrono>
-#include <cstdio>
-#include <string_view>
 #include <thread>
 
 #include "embedded/host/keep_errno.hpp"
+#include "embedded/host/thread_state.hpp"
 #include "embedded/shm/direct_access.hpp"
 
 namespace ndv::shm {
 namespace {
 
-constexpr char kGone = 'X';
-constexpr char kUnknown = '?';
+using host::state_of_thread;
+using host::ThreadState;
 
-// The letter that /proc gives.
-char state_of(pid_t process, pid_t thread) {
-  std::array<char, 128> text;
-  std::snprintf(text.data(), text.size(), "/proc/%d/task/%d/stat", process, thread);
-  const fabric::Descriptor file(::open(text.data(), O_RDONLY | O_CLOEXEC));
-  const ssize_t length = file ? ::read(file.get(), text.data(), text.size()) : -1;
-  if (length < 0) {
-    return errno == ENOENT || errno == ESRCH ? kGone : kUnknown;
-  }
-  // It follows the name, which is in parentheses and may hold some.
-  const std::string_view line(text.data(), length);
-  const size_t name_end = line.rfind(')');
-  return name_end != std::string_view::npos && name_end + 2 < line.size() ? line[name_end + 2]
-                                                                          : kUnknown;
-}
-
-// Inside the call a thread runs, or waits for a page. Stopped or asleep, it is outside. The
-// freezer of cgroup v1 makes it look as if it waited for a page.
-bool may_be_in_call(char state) {
-  return state == 'R' || state == 'D' || state == kUnknown;
+// Stopped or asleep, a thread is outside the call.
+bool may_be_in_call(pid_t process, pid_t thread) {
+  const ThreadState state = state_of_thread(process, thread);
+  return state == ThreadState::kBusy || state == ThreadState::kUnknown;
 }
 
 bool proc_is_of_own_namespace() {
@@ -52,8 +34,8 @@ bool proc_is_of_own_namespace() {
 }  // namespace
 
 void WriteFence::admit(pid_t pid) {
-  const char state = state_of(pid, pid);
-  if (state != kGone && state != kUnknown && proc_is_of_own_namespace()) {
+  const ThreadState state = state_of_thread(pid, pid);
+  if (state != ThreadState::kGone && state != ThreadState::kUnknown && proc_is_of_own_namespace()) {
     pid_ = pid;
     ndv_store_release(&ring_.takes_writes, 1U);
   }
@@ -84,7 +66,7 @@ void WriteFence::await(u64 claim, u64 mask) const {
     ndv_exchange(&remote[1].iov_len, size_t{0});
   }
   for (microseconds pause(5);
-       is_claimed() && peek(write.serial) == serial && may_be_in_call(state_of(pid_, thread));
+       is_claimed() && peek(write.serial) == serial && may_be_in_call(pid_, thread);
        pause = std::min(2 * pause, microseconds(2000))) {
     std::this_thread::sleep_for(pause);
   }

@@ -184,6 +184,9 @@ void closing(unsigned first, unsigned last) noexcept {
     if (owns(fd)) {
       const host::KeepErrno keep_errno;
       const host::Uncancellable uncancellable;
+      if (const auto file = find(fd)) {
+        file->before_close();
+      }
       Entries released;
       const std::lock_guard lock(table.mutex);
       move_entry(fd, released);

@@ -37,6 +37,8 @@ class File {
   bool is_of_caller() const { return opener_ == credentials(); }
 
   virtual const Node* node() const { return nullptr; }
+  // One of its descriptors is about to be closed, and still works.
+  virtual void before_close() noexcept {}
 
   // Returns a length or a negative errno value: an empty queue is too common to throw.
   virtual long read(void* /*buffer*/, std::size_t /*size*/) { return -EINVAL; }

@@ -3,8 +3,8 @@
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
 ndv_add_test(cm-tests NO_REGISTER LIBS ndv_cm_ports PkgConfig::RDMACM PkgConfig::IBVERBS SOURCES
-  addressing.cpp connections.cpp crowds.cpp datagrams.cpp fixture.cpp forks.cpp gid_addresses.cpp
-  main.cpp ports.cpp protocol.cpp written_events.cpp yielding.cpp)
+  addressing.cpp closing.cpp connections.cpp crowds.cpp datagrams.cpp fixture.cpp forks.cpp
+  gid_addresses.cpp main.cpp ports.cpp protocol.cpp written_events.cpp yielding.cpp)
 add_dependencies(cm-tests ndv)
 target_link_options(cm-tests PRIVATE LINKER:--wrap=fcntl64)
 
@@ -27,7 +27,7 @@ set(guest ${PROJECT_SOURCE_DIR}/scripts/guest)
 set(cases env NDV_CM_ADDRESS=192.0.2.1 $<TARGET_FILE:cm-tests>)
 foreach(kernel oldest newest)
   ndv_register_test(cm-linux-${kernel} LABELS long TIMEOUT 900
-    COMMAND ${guest} --kernel ${kernel} -- ${cases} "~[written]~[gid]")
+    COMMAND ${guest} --kernel ${kernel} -- ${cases} "~[closing]~[written]~[gid]")
 endforeach()
-ndv_register_test(cm-linux-7.3 COMMAND ${guest} --kernel 7.3 -- ${cases} "~[gid]"
+ndv_register_test(cm-linux-7.3 COMMAND ${guest} --kernel 7.3 -- ${cases} "~[closing]~[gid]"
   LABELS long TIMEOUT 900)
