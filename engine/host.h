@@ -6,7 +6,8 @@
  *
  *   u8 to u64, s32, bool, size_t, uintptr_t, errno values, offsetof, va_list, vsnprintf, memcpy
  *     and their kin
- *   ndv_likely, ndv_unlikely, ndv_always_inline, ndv_to_be16/32/64, ndv_from_be16/32/64
+ *   ndv_likely, ndv_unlikely, ndv_always_inline, ndv_to_be16/32/64, ndv_from_be16/32/64,
+ *     ndv_to_le64, ndv_from_le64
  *   ndv_hot    a function that has all its callees inlined, but for those that are ndv_hot,
  *     ndv_apart (not on the way of a small message) or ndv_cold (rare)
  *   ndv_load, ndv_store, ndv_load_acquire, ndv_store_release     on plain words of 1 to 8 bytes
@@ -20,7 +21,8 @@
  *   ndv_waitqueue_t: ndv_wait_until, which may sleep, and ndv_wake_all, which never does
  *   ndv_allow_preemption    called between frames, with no lock held; ndv_yield, in a rare wait
  *   ndv_copy_from_link      as memcpy, for bytes that another processor may just have written
- *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random, ndv_crc32 (as in zlib)
+ *   ndv_alloc (zeroed), ndv_free (from any context), ndv_random
+ *   ndv_crc32, as in zlib; ndv_crc32_is_slow says that it does without the processor's help
  *   struct ndv_memory, a region's pages: ndv_memory_map gives the address of one byte,
  *     ndv_memory_run how many follow it without a break; ndv_memory_unmap undoes maps last first;
  *     ndv_memory_is_flat says that all of it lies in one run, is there, and needs no unmap;

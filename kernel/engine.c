@@ -26,6 +26,7 @@
 #include "engine/objects/recv_queue.c"
 #include "engine/objects/srq.c"
 #include "engine/objects/table.c"
+#include "engine/roce/crc_fold.c"
 #include "engine/roce/grh.c"
 #include "engine/roce/icrc.c"
 #include "engine/roce/roce.c"

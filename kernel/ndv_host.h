@@ -18,6 +18,8 @@
 #include <linux/wait.h>
 #include <linux/xarray.h>
 
+#include "kernel/compat/compat.h"
+
 #ifndef CONFIG_INFINIBAND_VIRT_DMA
 #error "Like every software RDMA device, ndverbs needs a kernel without CONFIG_HIGHMEM"
 #endif
@@ -41,6 +43,8 @@
 #define ndv_from_be16(x) be16_to_cpu(x)
 #define ndv_from_be32(x) be32_to_cpu(x)
 #define ndv_from_be64(x) be64_to_cpu(x)
+#define ndv_to_le64(x) cpu_to_le64(x)
+#define ndv_from_le64(x) le64_to_cpu(x)
 
 #define ndv_load(p) READ_ONCE(*(p))
 #define ndv_store(p, v) WRITE_ONCE(*(p), v)

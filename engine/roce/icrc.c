@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "engine/roce/icrc.h"
 
+#include "engine/roce/crc_fold.h"
 #include "engine/roce/grh.h"
 
 #define LINK_HEADER_SIZE 8U /* stands for InfiniBand's local route header */
@@ -32,6 +33,7 @@ static u32 compute(const struct ndv_path *path, const struct ndv_envelope *envel
 	struct ndv_path masked = *path;
 	struct masked_headers headers;
 	u32 start = 0;
+	u32 crc;
 
 	masked.traffic_class = 0xff;
 	masked.hop_limit = 0xff;
@@ -50,8 +52,11 @@ static u32 compute(const struct ndv_path *path, const struct ndv_envelope *envel
 				     ndv_to_be16(udp_length), ndv_to_be16(0xffff) };
 	memcpy(headers.bth, packet, NDV_BTH_SIZE);
 	headers.bth[BTH_CONGESTION_BYTE] = 0xff;
-	return ndv_crc32(ndv_crc32(0, (u8 *)&headers + start, sizeof(headers) - start),
-			 packet + NDV_BTH_SIZE, size - NDV_BTH_SIZE - NDV_ICRC_SIZE);
+	crc = ndv_crc32(0, (u8 *)&headers + start, sizeof(headers) - start);
+	packet += NDV_BTH_SIZE;
+	size -= NDV_BTH_SIZE + NDV_ICRC_SIZE;
+	return ndv_crc32_is_slow() ? ndv_crc32_folded(crc, packet, size) :
+				     ndv_crc32(crc, packet, size);
 }
 
 /* The CRC travels with its least significant byte first. */

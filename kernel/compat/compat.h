@@ -10,6 +10,7 @@
 #include <compat/probed.inc>
 
 #include "kernel/compat/access_flush.h"
+#include "kernel/compat/crc32_optimizations.h"
 #include "kernel/compat/create_cq_attrs.h"
 #include "kernel/compat/hrtimer_setup.h"
 #include "kernel/compat/reg_mr_dmah.h"

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 // Packets as bytes: their layout, and what becomes of those that are wrong.
+#include <algorithm>
 #include <random>
 
 #include "tests/engine/checks.hpp"
 
 extern "C" {
+#include "engine/roce/crc_fold.h"
 #include "engine/roce/icrc.h"
 }
 
@@ -84,6 +86,19 @@ TEST_CASE("the path MTU is the largest whose packets fit") {
   CHECK(ndv_roce_path_mtu(4179) == 2048);
   CHECK(ndv_roce_path_mtu(4180) == 4096);
   CHECK(ndv_roce_path_mtu(65536) == 4096);
+}
+
+TEST_CASE("folding leaves the CRC as it is, at every length and alignment") {
+  std::mt19937 random(1);
+  for (size_t length = 0; length <= NDV_ROCE_MAX_PACKET; ++length) {
+    const size_t offset = random() % sizeof(u64);
+    std::vector<u8> bytes(offset + length + (length == 0 ? 1 : 0));
+    std::ranges::generate(bytes, [&] { return static_cast<u8>(random()); });
+    const auto start = static_cast<u32>(random());
+    CAPTURE(length, offset);
+    REQUIRE(ndv_crc32_folded(start, &bytes[offset], length) ==
+            ndv_crc32(start, &bytes[offset], length));
+  }
 }
 
 TEST_CASE("the CRC ignores what a router may change, and covers the rest") {

@@ -37,6 +37,8 @@ extern "C" {
 #define ndv_from_be16(x) be16toh(x)
 #define ndv_from_be32(x) be32toh(x)
 #define ndv_from_be64(x) be64toh(x)
+#define ndv_to_le64(x) htole64(x)
+#define ndv_from_le64(x) le64toh(x)
 
 #define ndv_load(p) __atomic_load_n(p, __ATOMIC_RELAXED)
 #define ndv_store(p, v) __atomic_store_n(p, v, __ATOMIC_RELAXED)
@@ -126,6 +128,7 @@ void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 u32 ndv_random(void);
 u32 ndv_crc32(u32 crc, const void *bytes, size_t length);
+#define ndv_crc32_is_slow() false
 
 enum ndv_page_marks {
 	NDV_PAGE_GONE = 1 << 0, /* unmapped or replaced, for good */
