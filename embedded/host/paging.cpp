@@ -17,6 +17,7 @@ u64 start_of(const ndv_page_request& request) {
 }  // namespace
 
 void prepare_paging() {
+  ndv_prepare_copies();
   ndv_store(&ndv_copying_process, fabric::is_placement_off() ? 0 : ::getpid());
 }
 

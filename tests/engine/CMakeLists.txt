@@ -7,8 +7,8 @@ target_compile_options(ndv_simulation PRIVATE -O2)
 set_target_properties(ndv_simulation PROPERTIES UNITY_BUILD ON EXCLUDE_FROM_ALL ON)
 
 ndv_add_test(engine-tests
-  SOURCES congestion_test.cpp doorbell_test.cpp fast_region_test.cpp lossy_test.cpp
-    packet_test.cpp paging_test.cpp recovery_test.cpp shortage_test.cpp
+  SOURCES caught_copy_test.cpp congestion_test.cpp doorbell_test.cpp fast_region_test.cpp
+    lossy_test.cpp packet_test.cpp paging_test.cpp recovery_test.cpp shortage_test.cpp
   LIBS ndv_simulation
   TIMEOUT 300)
 target_link_options(engine-tests PRIVATE LINKER:--wrap=ndv_alloc,--wrap=ndv_free)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Accesses to memory that may be gone. The C library unmaps without telling anybody, so no record
- * of the address space would do. The kernel makes the copies, and answers EFAULT. What it cannot do
- * runs under a handler of its own, which stands in for the program's only during that access.
+ * of the address space would do. A copy that cannot be caught is left to the kernel, which answers
+ * EFAULT. The rest runs under a handler that stands in for the program's only during that access.
  */
 #include <pthread.h>
 #include <setjmp.h>
@@ -11,6 +11,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "caught_copy.h"
 #include "ndv_host.h"
 
 #define SIGNALS 2
@@ -89,18 +90,31 @@ static void watch_forks(void)
 	pthread_atfork(NULL, NULL, free_lock_in_child);
 }
 
-bool ndv_try_access(void (*function)(void *), void *argument)
+static void lock_handlers(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, watch_forks);
+	ndv_lock(&guard.lock);
+}
+
+void ndv_prepare_copies(void)
+{
+	lock_handlers();
+	ndv_catch_copies();
+	ndv_unlock(&guard.lock);
+}
+
+bool ndv_try_access(void (*function)(void *), void *argument)
+{
 	sigset_t others, former;
 	bool survived;
 
-	pthread_once(&once, watch_forks);
 	sigfillset(&others);
 	for (int i = 0; i < SIGNALS; i++)
 		sigdelset(&others, fault_signals[i]);
 	pthread_sigmask(SIG_SETMASK, &others, &former);
-	ndv_lock(&guard.lock);
+	lock_handlers();
 	swap_handlers_in();
 	survived = survives(function, argument);
 	swap_handlers_out();
@@ -126,7 +140,7 @@ static void copy_in_order(void *argument)
 	memcpy(copy->to[1].iov_base, &last, copy->to[1].iov_len);
 }
 
-/* The kernel copies forwards, which does not suit a source that its sink overlaps. */
+/* Both quicker ways copy forwards, which does not suit a source that its sink overlaps. */
 bool ndv_try_copy(void *to, const void *from, u32 length)
 {
 	const size_t body = length > sizeof(u64) ? length - sizeof(u64) : 0;
@@ -135,10 +149,16 @@ bool ndv_try_copy(void *to, const void *from, u32 length)
 				 { (void *)from, length } };
 	const int process = ndv_load(&ndv_copying_process);
 	const int saved = errno;
+	enum ndv_caught_copy caught;
 	bool copied;
 	ssize_t count;
 
-	if (!process || (uintptr_t)to - (uintptr_t)from < length)
+	if ((uintptr_t)to - (uintptr_t)from < length)
+		return ndv_try_access(copy_in_order, &copy);
+	caught = ndv_caught_copy(to, from, length, length - body);
+	if (caught != NDV_COPY_UNGUARDED)
+		return caught == NDV_COPY_DONE;
+	if (!process)
 		return ndv_try_access(copy_in_order, &copy);
 	count = process_vm_readv(process, copy.to, 2, &copy.from, 1, 0);
 	copied = count == (ssize_t)length;

@@ -193,6 +193,8 @@ struct ndv_hold {
 /* This process, or 0 if ndv_try_copy() is not to call process_vm_readv(). */
 extern int ndv_copying_process;
 
+/* Makes ndv_try_copy() quicker, if the program's signal handlers allow it. */
+void ndv_prepare_copies(void);
 bool ndv_try_copy(void *to, const void *from, u32 length);
 bool ndv_try_access(void (*function)(void *), void *argument);
 
