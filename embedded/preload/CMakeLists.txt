@@ -3,7 +3,8 @@
 # This library enters every process, so it needs nothing but libc: no C++ or sanitizer runtime.
 add_library(ndverbs-preload MODULE
   descriptor_calls.cpp heap_calls.cpp libc.cpp loader.cpp memory_calls.cpp open_calls.cpp
-  path_calls.cpp ptracer_calls.cpp socket_calls.cpp stat_calls.cpp tree.cpp unload_calls.cpp)
+  path_calls.cpp ptracer_calls.cpp signal_calls.cpp socket_calls.cpp stat_calls.cpp tree.cpp
+  unload_calls.cpp)
 set_target_properties(ndverbs-preload PROPERTIES LINKER_LANGUAGE C)
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 target_compile_options(ndverbs-preload PRIVATE

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include <csignal>
 #include <cstddef>
 
 namespace ndv {
@@ -86,6 +87,8 @@ struct StandIn {
   SocketCalls netlink;
   // As sysfs::make_counter_live().
   long (*opened_counter)(int fd, const char* path);
+  // As ndv_show_programs_handler().
+  void (*show_programs_handler)(int number, struct sigaction* action);
 };
 
 }  // namespace ndv

@@ -15,6 +15,7 @@
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/planned_failures.hpp"
+#include "embedded/host/primitives/caught_copy.h"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/process/netlink_file.hpp"
@@ -231,4 +232,5 @@ extern "C" __attribute__((visibility("default"))) const ndv::StandIn ndv_stand_i
     .heap_calls = ndv::heap_calls,
     .netlink = ndv::kSocketCalls,
     .opened_counter = ndv::opened_counter,
+    .show_programs_handler = ndv_show_programs_handler,
 };

@@ -69,18 +69,16 @@ bool is_blocked(int number) {
   return sigismember(&mask, number) == 1;
 }
 
-struct sigaction handle(int number, void (*handler)(int, siginfo_t*, void*), unsigned flags = 0) {
-  struct sigaction action = {}, former = {};
+void handle(int number, void (*handler)(int, siginfo_t*, void*), unsigned flags = 0) {
+  struct sigaction action = {};
   action.sa_sigaction = handler;
   action.sa_flags = static_cast<int>(SA_SIGINFO | flags);
   sigaddset(&action.sa_mask, SIGUSR1);
-  sigaction(number, &action, &former);
-  return former;
+  sigaction(number, &action, nullptr);
 }
 
 volatile int fills = 0;
 volatile bool had_its_mask = false;
-struct sigaction replaced;
 
 void fill_hole(int /*number*/, siginfo_t* info, void* /*context*/) {
   fills = fills + 1;
@@ -90,8 +88,8 @@ void fill_hole(int /*number*/, siginfo_t* info, void* /*context*/) {
                    100);
 }
 
-void pass_on(int number, siginfo_t* info, void* context) {
-  replaced.sa_sigaction(number, info, context);
+void exit_with_42(int /*number*/, siginfo_t* /*info*/, void* /*context*/) {
+  _exit(42);
 }
 
 TEST_CASE("a caught copy reports a hole, though the thread blocks its signal") {
@@ -141,18 +139,18 @@ TEST_CASE("a program's handler gets its own faults, with its mask, and none of a
         }) == "exit 0");
 }
 
-TEST_CASE("a handler that comes later stays, sees no copy, and can pass faults on") {
+TEST_CASE("a handler that comes later stays, and gets no fault of a copy") {
   const int number = GENERATE(SIGSEGV, SIGBUS);
   CHECK(end_of([&] {
-          handle(number, fill_hole);
+          handle(number, exit_with_42);
           ndv_prepare_copies();
-          replaced = handle(number, pass_on);
+          handle(number, fill_hole);
           ndv_prepare_copies();
           char* hole = hole_for(number);
           require_in_child(copies_end_in(NDV_COPY_UNGUARDED, hole), 1);
           require_in_child(!ndv_try_copy(hole, "bytes", 5) && fills == 0, 2);
           touch(hole);
-          require_in_child(fills == 1 && handle(number, pass_on).sa_sigaction == pass_on, 3);
+          require_in_child(fills == 1, 3);
         }) == "exit 0");
 }
 

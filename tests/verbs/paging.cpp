@@ -2,10 +2,12 @@
 // On-demand regions.
 #include "tests/verbs/paging.hpp"
 
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <fstream>
 
 #define NEEDS_PAGING() SKIP_ON_RXE("has no on-demand paging before Linux 6.15")
@@ -213,6 +215,24 @@ TEST_CASE_METHOD(Pair, "A receive in a hole, or in a read-only page, fails", "[p
   b.receive(sink.buffer);
   a.post(wr::send(here.random(8)));
   CHECK(b.received() == failed(IBV_WC_LOC_PROT_ERR));
+}
+
+TEST_CASE_METHOD(Single, "A program is told of no signal handler but its own", "[paging]") {
+  NEEDS_PAGING();
+  const int number = GENERATE(SIGSEGV, SIGBUS);
+  const char* call =
+      GENERATE("signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal", "sigset");
+  CAPTURE(number, call);
+  struct sigaction before = {}, after = {};
+  sigaction(number, nullptr, &before);
+  const Paged pages(host, page_size);
+  sigaction(number, nullptr, &after);
+  const sighandler_t replaced =
+      reinterpret_cast<decltype(&signal)>(dlsym(RTLD_DEFAULT, call))(number, SIG_DFL);
+  sigaction(number, &before, nullptr);
+  CHECK(after.sa_handler == before.sa_handler);
+  CHECK((after.sa_flags & SA_SIGINFO) == (before.sa_flags & SA_SIGINFO));
+  CHECK(replaced == before.sa_handler);
 }
 
 TEST_CASE_METHOD(Single, "Unmapping under traffic ends in a completion", "[paging]") {

@@ -2,8 +2,9 @@
 /* As in the kernel's copy_to_user(), one instruction copies, and the handler steps past it. */
 #include "caught_copy.h"
 
-#include <signal.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "ndv_host.h"
 
@@ -38,24 +39,29 @@ static bool ends_move(ucontext_t *context)
 	return true;
 }
 
-/* A fault comes again by itself, and so leaves the core dump that it would have. */
-static void die_of(int number, bool is_fault)
+static struct sigaction *programs_for(int number)
 {
-	signal(number, SIG_DFL);
-	if (!is_fault)
+	return number == SIGBUS ? &programs_bus : &programs_segv;
+}
+
+/* The signal waits until the handler returns, and so leaves the core dump that it would have. */
+static void die_of(int number, siginfo_t *info)
+{
+	const struct sigaction fatal = { .sa_handler = SIG_DFL };
+
+	ndv_true_sigaction(number, &fatal, NULL);
+	if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info))
 		raise(number);
 }
 
 static void catch_fault(int number, siginfo_t *info, void *context)
 {
-	const struct sigaction *programs = number == SIGBUS ? &programs_bus : &programs_segv;
-	const bool is_fault =
-		info && info->si_code > 0 && (number != SIGBUS || info->si_code != BUS_MCEERR_AO);
+	const struct sigaction *programs = programs_for(number);
 
-	if (is_fault && context && ends_move(context))
+	if (info->si_code > 0 && ends_move(context))
 		return;
 	if (programs->sa_handler == SIG_DFL)
-		die_of(number, is_fault);
+		die_of(number, info);
 	else if (programs->sa_flags & SA_SIGINFO)
 		programs->sa_sigaction(number, info, context);
 	else
@@ -69,38 +75,47 @@ static bool is_same(const struct sigaction *one, const struct sigaction *other)
 }
 
 /* With the program's flags and mask, the kernel prepares all that the program's handler expects. */
-static void stand_before(int number, struct sigaction *programs, bool is_first)
+static void stand_before(int number, bool is_first)
 {
+	struct sigaction *programs = programs_for(number);
 	struct sigaction own, found;
 
-	sigaction(number, NULL, &own);
+	ndv_true_sigaction(number, NULL, &own);
 	if (is_first)
 		*programs = own;
 	if (!is_same(&own, programs) || own.sa_handler == SIG_IGN || own.sa_flags & SA_RESETHAND)
 		return;
-	own.sa_flags |= SA_SIGINFO | (own.sa_handler == SIG_DFL ? SA_ONSTACK : 0);
+	own.sa_flags |= SA_SIGINFO;
 	own.sa_sigaction = catch_fault;
-	sigaction(number, &own, &found);
+	ndv_true_sigaction(number, &own, &found);
 	if (!is_same(&found, programs))
-		sigaction(number, &found, NULL);
+		ndv_true_sigaction(number, &found, NULL);
 }
 
 void ndv_catch_copies(void)
 {
 	static bool is_first = true;
 
-	stand_before(SIGSEGV, &programs_segv, is_first);
-	stand_before(SIGBUS, &programs_bus, is_first);
+	stand_before(SIGSEGV, is_first);
+	stand_before(SIGBUS, is_first);
 	is_first = false;
 }
 
-/* Whoever puts a handler back with signal() takes its SA_SIGINFO away. */
+void ndv_show_programs_handler(int number, struct sigaction *action)
+{
+	const struct sigaction *programs = programs_for(number);
+
+	if (action->sa_sigaction != catch_fault)
+		return;
+	action->sa_handler = programs->sa_handler;
+	action->sa_flags &= programs->sa_flags | ~SA_SIGINFO;
+}
+
 static bool is_caught(int number)
 {
 	struct sigaction found;
 
-	return !sigaction(number, NULL, &found) && found.sa_sigaction == catch_fault &&
-	       (found.sa_flags & (SA_SIGINFO | SA_RESETHAND)) == SA_SIGINFO;
+	return !ndv_true_sigaction(number, NULL, &found) && found.sa_sigaction == catch_fault;
 }
 
 enum ndv_caught_copy ndv_caught_copy(void *to, const void *from, size_t length, size_t tail)
@@ -127,6 +142,11 @@ enum ndv_caught_copy ndv_caught_copy(void *to, const void *from, size_t length, 
 
 void ndv_catch_copies(void)
 {
+}
+
+void ndv_show_programs_handler(int number, struct sigaction *action)
+{
+	(void)number, (void)action;
 }
 
 enum ndv_caught_copy ndv_caught_copy(void *to, const void *from, size_t length, size_t tail)

@@ -3,6 +3,7 @@
 #ifndef NDV_HOST_CAUGHT_COPY_H
 #define NDV_HOST_CAUGHT_COPY_H
 
+#include <signal.h>
 #include <stddef.h>
 
 #ifdef __cplusplus
@@ -15,12 +16,18 @@ enum ndv_caught_copy {
 	NDV_COPY_UNGUARDED, /* the handlers are not in place, and nothing has been copied */
 };
 
+/* libc's own, past the preloaded library and any sanitizer. It tells what the kernel has. */
+int ndv_true_sigaction(int number, const struct sigaction *action,
+		       struct sigaction *former) __asm__("__sigaction");
+
 /*
  * Puts handlers for SIGSEGV and SIGBUS ahead of the program's, which still get every signal but the
- * copy's own. A later call does so only if the same ones are back, since a new one may pass signals
- * on to what it has replaced. One call at a time, and none during ndv_try_access().
+ * copy's own. A later call does so only if the same ones are back, so that what a handler passes a
+ * signal to never changes under it. One call at a time, and none during ndv_try_access().
  */
 void ndv_catch_copies(void);
+/* If @action is such a handler's, turns it into the program's. Safe in a signal handler. */
+void ndv_show_programs_handler(int number, struct sigaction *action);
 /* Copies forwards, and the last @tail bytes after all others. */
 enum ndv_caught_copy ndv_caught_copy(void *to, const void *from, size_t length, size_t tail);
 

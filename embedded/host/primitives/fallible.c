@@ -38,7 +38,7 @@ static void take_fault(int number, siginfo_t *info, void *context)
 	if (is_own && info->si_code > 0)
 		siglongjmp(guard.escape, 1);
 	if (is_own || getpid() != ndv_load(&guard.process))
-		sigaction(number, &guard.programs[number == SIGBUS], NULL);
+		ndv_true_sigaction(number, &guard.programs[number == SIGBUS], NULL);
 	if (info->si_code <= 0)
 		raise(number);
 	errno = saved;
@@ -54,7 +54,7 @@ static void swap_handlers_in(void)
 	for (int i = 0; i < SIGNALS; i++) {
 		struct sigaction found;
 
-		sigaction(fault_signals[i], &own, &found);
+		ndv_true_sigaction(fault_signals[i], &own, &found);
 		if (found.sa_sigaction != take_fault)
 			guard.programs[i] = found;
 	}
@@ -66,9 +66,9 @@ static void swap_handlers_out(void)
 	for (int i = 0; i < SIGNALS; i++) {
 		struct sigaction found;
 
-		sigaction(fault_signals[i], &guard.programs[i], &found);
+		ndv_true_sigaction(fault_signals[i], &guard.programs[i], &found);
 		if (found.sa_sigaction != take_fault)
-			sigaction(fault_signals[i], &found, NULL);
+			ndv_true_sigaction(fault_signals[i], &found, NULL);
 	}
 }
 
