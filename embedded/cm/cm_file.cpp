@@ -22,7 +22,9 @@ using uverbs::require;
 
 namespace {
 
+// For the way from one event back to the channel: by the clock, and of the processor's time.
 constexpr u64 kLongestReturn = host::kNanosecondsPerSecond / 4;
+constexpr u64 kMostWorkToReturn = host::kNanosecondsPerSecond / 50;
 
 struct WriteEventRequest {
   uint32_t id;
@@ -99,8 +101,13 @@ CmFile::~CmFile() {
 // destroying a QP or a region sleeps. Here those do not.
 void CmFile::before_close() noexcept {
   const pid_t reader = last_reader_;
-  while (reader != 0 && reader != ::gettid() && reader == last_reader_ &&
-         host::now() < read_at_ + kLongestReturn &&
+  const u64 read_at = read_at_;
+  if (reader == 0 || reader == ::gettid()) {
+    return;
+  }
+  const u64 worked = host::processor_time_of(reader);
+  while (reader == last_reader_ && read_at == read_at_ && host::now() < read_at + kLongestReturn &&
+         host::processor_time_of(reader) < worked + kMostWorkToReturn &&
          host::state_of_thread(::getpid(), reader) == host::ThreadState::kBusy) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
@@ -174,9 +181,9 @@ bool CmFile::get_event(const Command& command) {
   const auto respond = command.responder<rdma_ucm_event_resp>(
       command.request<rdma_ucm_get_event>().response, offsetof(rdma_ucm_event_resp, reserved));
   const auto event = channel_.take();
+  read_at_ = host::now();
   last_reader_ = event ? ::gettid() : 0;
   if (event) {
-    read_at_ = host::now();
     event->id->count_report(*event);
     respond(event->response);
   }

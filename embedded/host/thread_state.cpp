@@ -3,8 +3,10 @@
 
 #include <array>
 #include <cstdio>
+#include <ctime>
 #include <string_view>
 
+#include "embedded/host/support.hpp"
 #include "fabric/posix.hpp"
 
 namespace ndv::host {
@@ -25,6 +27,15 @@ ThreadState state_of_thread(pid_t process, pid_t thread) {
   }
   const char letter = line[name_end + 2];
   return letter == 'R' || letter == 'D' ? ThreadState::kBusy : ThreadState::kIdle;
+}
+
+// Linux makes the number of a thread's clock from its id. libc would need the thread to be alive.
+uint64_t processor_time_of(pid_t thread) {
+  constexpr unsigned kThreadsRunTime = 6;
+  timespec time{};
+  ::clock_gettime(static_cast<clockid_t>(~static_cast<unsigned>(thread) << 3 | kThreadsRunTime),
+                  &time);
+  return time.tv_sec * kNanosecondsPerSecond + time.tv_nsec;
 }
 
 }  // namespace ndv::host

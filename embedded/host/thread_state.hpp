@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-// What /proc says of a thread.
+// What Linux says of a thread.
 #pragma once
 
 #include <sys/types.h>
+
+#include <cstdint>
 
 namespace ndv::host {
 
@@ -14,5 +16,7 @@ enum class ThreadState {
 };
 
 ThreadState state_of_thread(pid_t process, pid_t thread);
+// In nanoseconds, for a thread of this process. 0 once it has gone.
+uint64_t processor_time_of(pid_t thread);
 
 }  // namespace ndv::host

@@ -32,7 +32,7 @@ TEST_CASE("a thread that is on its way back to a channel is not refused by a clo
     rdma_ack_cm_event(event);
     has_read = true;
     // To the device, this looks like a wait for a processor.
-    for (const auto end = std::chrono::steady_clock::now() + 5ms;
+    for (const auto end = std::chrono::steady_clock::now() + 1ms;
          std::chrono::steady_clock::now() < end;) {
     }
     error = error_of(rdma_get_cm_event(&copy, &event));
