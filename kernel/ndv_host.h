@@ -113,7 +113,7 @@ void *ndv_alloc(size_t size, bool may_sleep);
 void ndv_free(void *memory);
 
 #define ndv_random() get_random_u32()
-#define ndv_crc32(crc, bytes, length) (~crc32_le(~(u32)(crc), bytes, length))
+#define ndv_crc32(crc, bytes, length) (~crc32_le(~(u32)(crc), (const u8 *)(bytes), length))
 
 struct ndv_page {
 	void *address;
