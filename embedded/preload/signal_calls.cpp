@@ -33,7 +33,8 @@ NDV_INTERCEPT int sigaction(int number, const struct sigaction* action,
   return result;
 }
 
-// All have the type of signal(), but libc declares some only on request, or as deprecated.
+// All have the type of signal(), but libc declares some only on request. The obsolete sigset() is
+// left out, since it would displace a library's variable of that name.
 #define NDV_LIKE_SIGNAL(name)                                                                     \
   NDV_INTERCEPT sighandler_t name(int number, sighandler_t handler) noexcept {                    \
     const auto next = reinterpret_cast<decltype(&::signal)>(ndv::preload::next_address<#name>()); \
@@ -45,4 +46,3 @@ NDV_LIKE_SIGNAL(bsd_signal)
 NDV_LIKE_SIGNAL(ssignal)
 NDV_LIKE_SIGNAL(sysv_signal)
 NDV_LIKE_SIGNAL(__sysv_signal)
-NDV_LIKE_SIGNAL(sigset)

@@ -15,7 +15,6 @@
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/planned_failures.hpp"
-#include "embedded/host/primitives/caught_copy.h"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/process/netlink_file.hpp"

@@ -154,6 +154,22 @@ TEST_CASE("a handler that comes later stays, and gets no fault of a copy") {
         }) == "exit 0");
 }
 
+TEST_CASE("the program's handler is reported during a guarded access too") {
+  CHECK(end_of([&] {
+          handle(SIGSEGV, fill_hole);
+          ndv_prepare_copies();
+          struct sigaction found = {};
+          ndv_try_access(
+              [](void* action) {
+                ndv_true_sigaction(SIGSEGV, nullptr, static_cast<struct sigaction*>(action));
+                ndv_show_programs_handler(SIGSEGV, static_cast<struct sigaction*>(action));
+              },
+              &found);
+          require_in_child(found.sa_sigaction == fill_hole, 1);
+          require_in_child(sigismember(&found.sa_mask, SIGUSR1) == 1, 2);
+        }) == "exit 0");
+}
+
 TEST_CASE("a handler that is good for one signal is not used up by a hole") {
   CHECK(end_of([&] {
           handle(SIGSEGV, fill_hole, SA_RESETHAND);

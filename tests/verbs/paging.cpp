@@ -220,8 +220,7 @@ TEST_CASE_METHOD(Pair, "A receive in a hole, or in a read-only page, fails", "[p
 TEST_CASE_METHOD(Single, "A program is told of no signal handler but its own", "[paging]") {
   NEEDS_PAGING();
   const int number = GENERATE(SIGSEGV, SIGBUS);
-  const char* call =
-      GENERATE("signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal", "sigset");
+  const char* call = GENERATE("signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal");
   CAPTURE(number, call);
   struct sigaction before = {}, after = {};
   sigaction(number, nullptr, &before);

@@ -2,9 +2,7 @@
 /* As in the kernel's copy_to_user(), one instruction copies, and the handler steps past it. */
 #include "caught_copy.h"
 
-#include <sys/syscall.h>
 #include <ucontext.h>
-#include <unistd.h>
 
 #include "ndv_host.h"
 
@@ -44,13 +42,20 @@ static struct sigaction *programs_for(int number)
 	return number == SIGBUS ? &programs_bus : &programs_segv;
 }
 
-/* The signal waits until the handler returns, and so leaves the core dump that it would have. */
-static void die_of(int number, siginfo_t *info)
+/* Whether it comes again if its handler returns. */
+static bool is_of_instruction(int number, const siginfo_t *info)
+{
+	return info->si_code > 0 && info->si_code != SI_KERNEL &&
+	       (number != SIGBUS || info->si_code != BUS_MCEERR_AO);
+}
+
+/* Either way the signal comes after the handler, and leaves the core dump that it would have. */
+static void die_of(int number, const siginfo_t *info)
 {
 	const struct sigaction fatal = { .sa_handler = SIG_DFL };
 
 	ndv_true_sigaction(number, &fatal, NULL);
-	if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info))
+	if (!is_of_instruction(number, info))
 		raise(number);
 }
 
@@ -81,6 +86,8 @@ static void stand_before(int number, bool is_first)
 	struct sigaction own, found;
 
 	ndv_true_sigaction(number, NULL, &own);
+	if (own.sa_sigaction == catch_fault)
+		return;
 	if (is_first)
 		*programs = own;
 	if (!is_same(&own, programs) || own.sa_handler == SIG_IGN || own.sa_flags & SA_RESETHAND)
@@ -101,7 +108,7 @@ void ndv_catch_copies(void)
 	is_first = false;
 }
 
-void ndv_show_programs_handler(int number, struct sigaction *action)
+void ndv_look_past_catcher(int number, struct sigaction *action)
 {
 	const struct sigaction *programs = programs_for(number);
 
@@ -144,7 +151,7 @@ void ndv_catch_copies(void)
 {
 }
 
-void ndv_show_programs_handler(int number, struct sigaction *action)
+void ndv_look_past_catcher(int number, struct sigaction *action)
 {
 	(void)number, (void)action;
 }

@@ -27,7 +27,7 @@ int ndv_true_sigaction(int number, const struct sigaction *action,
  */
 void ndv_catch_copies(void);
 /* If @action is such a handler's, turns it into the program's. Safe in a signal handler. */
-void ndv_show_programs_handler(int number, struct sigaction *action);
+void ndv_look_past_catcher(int number, struct sigaction *action);
 /* Copies forwards, and the last @tail bytes after all others. */
 enum ndv_caught_copy ndv_caught_copy(void *to, const void *from, size_t length, size_t tail);
 

@@ -44,6 +44,13 @@ static void take_fault(int number, siginfo_t *info, void *context)
 	errno = saved;
 }
 
+static void note_programs_handler(int i, const struct sigaction *found)
+{
+	if (found->sa_sigaction != take_fault)
+		guard.programs[i] = *found;
+}
+
+/* Another thread may ask for the program's handler as soon as it has been replaced. */
 static void swap_handlers_in(void)
 {
 	const struct sigaction own = { .sa_sigaction = take_fault,
@@ -54,9 +61,10 @@ static void swap_handlers_in(void)
 	for (int i = 0; i < SIGNALS; i++) {
 		struct sigaction found;
 
+		ndv_true_sigaction(fault_signals[i], NULL, &found);
+		note_programs_handler(i, &found);
 		ndv_true_sigaction(fault_signals[i], &own, &found);
-		if (found.sa_sigaction != take_fault)
-			guard.programs[i] = found;
+		note_programs_handler(i, &found);
 	}
 }
 
@@ -70,6 +78,13 @@ static void swap_handlers_out(void)
 		if (found.sa_sigaction != take_fault)
 			ndv_true_sigaction(fault_signals[i], &found, NULL);
 	}
+}
+
+void ndv_show_programs_handler(int number, struct sigaction *action)
+{
+	if (action->sa_sigaction == take_fault)
+		*action = guard.programs[number == SIGBUS];
+	ndv_look_past_catcher(number, action);
 }
 
 static bool survives(void (*function)(void *), void *argument)
