@@ -88,6 +88,15 @@ def case_failover(scene):
     expect(re.search(r"link ndv1/1 .*state CONNECT", listing), "the connection's port", listing)
 
 
+def case_remove_reaches_both_ends_of_a_connection(scene):
+    """A listener on loopback has no device to lose, and its connection has."""
+    server = listen(scene, "127.0.0.1", node="b")
+    client = call(scene, server)
+    fault(scene, "remove")
+    for end in (server, client):
+        end.wait_for("DEVICE_REMOVAL 0 ndv0/1")
+
+
 def case_a_partition_stops_a_request(scene):
     server = listen(scene)
     fault(scene, "partition a b")

@@ -79,16 +79,6 @@ def case_remove(scene):
     transfer(*connect(agent.end("ndv0"), agent.end("ndv1")), "send", 100)
 
 
-def case_remove_reaches_the_connection_manager(scene):
-    server = scene.start(NDV, "run", "--", "stdbuf", "-oL", "rping", "-s", "-d", "-a", "127.0.0.1")
-    server.wait_for("rdma_listen")
-    # A listener on loopback has no device to lose, and its connection has.
-    scene.start(NDV, "run", "--", "rping", "-c", "-a", "127.0.0.1")
-    server.wait_for("ESTABLISHED")
-    scene.ndv("fault", "remove")
-    server.wait_for("device removal")
-
-
 def case_qp_error(scene):
     spared, (victim, _) = connections(scene, USUAL)
     victim.receive()
