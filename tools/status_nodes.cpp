@@ -16,7 +16,8 @@
 namespace ndv::tools {
 namespace {
 
-using NodeNames = std::map<unsigned, std::string>;
+// In the order of the names, since the numbers depend on which node came first.
+using NodeNames = std::vector<std::pair<unsigned, std::string>>;
 
 Json down_ports_json(uint32_t down_ports) {
   Json ports = Json::array();
@@ -108,7 +109,9 @@ void add_rates_to(Json& entry, const Json& counters_before, double seconds) {
 
 void add_nodes(const fabric::Directory& directory, const fabric::Responses& processes,
                Json& fabric) {
-  const NodeNames names = fabric::list_nodes(directory);
+  const auto numbered = fabric::list_nodes(directory);
+  NodeNames names(numbered.begin(), numbered.end());
+  std::ranges::sort(names, {}, &NodeNames::value_type::second);
   const auto faults = fabric::StandingFaults::read(directory);
   fabric["nodes"] = nodes_json(directory, names, processes);
   fabric["links"] = links_json(faults);

@@ -83,14 +83,15 @@ def case_an_address_leads_to_its_node_alone(scene):
 
 
 def case_counters_and_traffic(scene):
+    on(scene, "b", "true")
     a, b, c = agents(scene, "abc")
     pair = connect(a.end(), b.end())
     for verb, length in (("send", 8), ("write", 1000), ("read", 40_000)):
         transfer(*pair, verb, length)
     transfer(*connect(c.end(), c.end()), "write", 5)
     status = scene.status()
-    expect_equal([node_in(status, name)["counters"]["completed_bytes"] for name in "abc"],
-                 [41_008, 0, 5])
+    expect_equal([(node["name"], node["counters"]["completed_bytes"])
+                  for node in status["fabric"]["nodes"][:3]], [("a", 41_008), ("b", 0), ("c", 5)])
     expect_equal(on(scene, "b", "cat", f"{PORT}/hw_counters/served_bytes"), "41008\n")
     expect_equal([(link["from"], link["to"], link["counters"]["bytes"])
                   for link in status["fabric"]["traffic"]], [("a", "b", 1008), ("b", "a", 40_000)])
