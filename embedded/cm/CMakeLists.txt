@@ -9,7 +9,7 @@ target_compile_definitions(ndv_cm_ports PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(ndv_cm_ports PUBLIC ndv_cm_protocol ndv_fabric)
 
 add_library(ndv_cm STATIC
-  channel.cpp cm_file.cpp command_text.cpp id.cpp id_addressing.cpp mailbox.cpp manager.cpp
-  query.cpp rails.cpp report.cpp)
+  channel.cpp cm_file.cpp command_text.cpp id.cpp id_addressing.cpp last_reader.cpp mailbox.cpp
+  manager.cpp query.cpp rails.cpp report.cpp)
 target_compile_definitions(ndv_cm PRIVATE _FILE_OFFSET_BITS=64)
 target_link_libraries(ndv_cm PUBLIC ndv_cm_ports ndv_uverbs)

@@ -31,6 +31,7 @@ class Channel {
   void post(const Event& event);
   void adopt(Events events);
   std::optional<Event> take();
+  bool is_next_of(const Id& id) const { return !events_.empty() && events_.front().id == &id; }
   // Takes out the events that `matches` chooses, in order.
   Events withdraw(const std::function<bool(const Event&)>& matches);
 

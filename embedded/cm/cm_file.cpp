@@ -5,7 +5,6 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <cstring>
-#include <thread>
 
 #include "embedded/cm/command_text.hpp"
 #include "embedded/cm/query.hpp"
@@ -13,7 +12,6 @@
 #include "embedded/host/planned_failures.hpp"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
-#include "embedded/host/thread_state.hpp"
 #include "embedded/uverbs/descriptors.hpp"
 
 namespace ndv::cm {
@@ -21,10 +19,6 @@ namespace ndv::cm {
 using uverbs::require;
 
 namespace {
-
-// For the way from one event back to the channel: by the clock, and of the processor's time.
-constexpr u64 kLongestReturn = host::kNanosecondsPerSecond / 4;
-constexpr u64 kMostWorkToReturn = host::kNanosecondsPerSecond / 50;
 
 struct WriteEventRequest {
   uint32_t id;
@@ -96,27 +90,14 @@ CmFile::~CmFile() {
   manager_->destroy_ids_of(channel_);
 }
 
-// rping closes its channel without stopping the thread that reads it, and fails if that thread has
-// yet to come back for the next event. With an adapter it has had a processor by now, since
-// destroying a QP or a region sleeps. Here those do not.
-void CmFile::before_close() noexcept {
-  const pid_t reader = last_reader_;
-  const u64 read_at = read_at_;
-  if (reader == 0 || reader == ::gettid()) {
-    return;
-  }
-  const u64 worked = host::processor_time_of(reader);
-  while (reader == last_reader_ && read_at == read_at_ && host::now() < read_at + kLongestReturn &&
-         host::processor_time_of(reader) < worked + kMostWorkToReturn &&
-         host::state_of_thread(::getpid(), reader) == host::ThreadState::kBusy) {
-    std::this_thread::sleep_for(std::chrono::microseconds(100));
-  }
-}
-
 bool CmFile::write(std::span<const std::byte> bytes) {
   const Command command(bytes);
   if (command.number() == RDMA_USER_CM_CMD_MIGRATE_ID) {
     migrate_id(command);
+    return true;
+  }
+  if (command.number() == RDMA_USER_CM_CMD_DESTROY_ID) {
+    destroy_id(command);
     return true;
   }
   const std::lock_guard guard(*manager_);
@@ -128,9 +109,6 @@ bool CmFile::write(std::span<const std::byte> bytes) {
       break;
     case RDMA_USER_CM_CMD_CREATE_ID:
       create_id(command);
-      break;
-    case RDMA_USER_CM_CMD_DESTROY_ID:
-      destroy_id(command);
       break;
     case RDMA_USER_CM_CMD_SET_OPTION:
       set_option(command);
@@ -171,9 +149,16 @@ void CmFile::create_id(const Command& command) {
   respond({made.number()});
 }
 
+// A thread that poll() has told of an event would block for ever if that went with its id.
 void CmFile::destroy_id(const Command& command) {
   const auto request = command.request<rdma_ucm_destroy_id>();
   const auto respond = command.responder<rdma_ucm_destroy_id_resp>(request.response);
+  std::unique_lock guard(*manager_);
+  if (channel_.is_next_of(id(request.id))) {
+    guard.unlock();
+    last_reader_.await(host::now());
+    guard.lock();
+  }
   respond({manager_->destroy_id(id(request.id))});
 }
 
@@ -181,8 +166,7 @@ bool CmFile::get_event(const Command& command) {
   const auto respond = command.responder<rdma_ucm_event_resp>(
       command.request<rdma_ucm_get_event>().response, offsetof(rdma_ucm_event_resp, reserved));
   const auto event = channel_.take();
-  read_at_ = host::now();
-  last_reader_ = event ? ::gettid() : 0;
+  last_reader_.note_request(event.has_value());
   if (event) {
     event->id->count_report(*event);
     respond(event->response);

@@ -5,8 +5,7 @@
 // any family for IP addresses too.
 #pragma once
 
-#include <atomic>
-
+#include "embedded/cm/last_reader.hpp"
 #include "embedded/cm/manager.hpp"
 #include "embedded/uverbs/file.hpp"
 
@@ -20,7 +19,7 @@ class CmFile : public uverbs::File {
   ~CmFile() override;
 
   const Node* node() const override { return &kNodes[kCmNode]; }
-  void before_close() noexcept override;
+  void before_close() noexcept override { last_reader_.await(last_reader_.asked_at()); }
   bool write(std::span<const std::byte> bytes) override;
   long wait() override { return channel_.readiness().wait(); }
 
@@ -42,9 +41,7 @@ class CmFile : public uverbs::File {
 
   Manager::Share manager_;
   Channel channel_;
-  // The thread that has taken an event and not yet asked for another, or 0, and when it did.
-  std::atomic<pid_t> last_reader_ = 0;
-  std::atomic<u64> read_at_ = 0;
+  LastReader last_reader_;
 };
 
 }  // namespace ndv::cm
