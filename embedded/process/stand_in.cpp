@@ -15,6 +15,7 @@
 #include "embedded/host/keep_errno.hpp"
 #include "embedded/host/memory_watch.hpp"
 #include "embedded/host/planned_failures.hpp"
+#include "embedded/host/primitives/fallible.h"
 #include "embedded/host/run_settings.hpp"
 #include "embedded/host/support.hpp"
 #include "embedded/process/netlink_file.hpp"

@@ -7,7 +7,8 @@
  */
 #include "engine/roce/crc_fold.h"
 
-#define FOLD_WORDS 5U /* that one word reaches into */
+#define FOLD_WORDS 5U			 /* that one word reaches into */
+#define FOLD_SPAN ((FOLD_WORDS + 1) * 8) /* in bytes, with that word */
 
 static u64 load_le64(const u8 *bytes)
 {
@@ -24,9 +25,9 @@ u32 ndv_crc32_folded(u32 crc, const void *bytes, size_t length)
 	__le64 rest[FOLD_WORDS + 1];
 	const u8 *at = bytes;
 
-	if (length < sizeof(rest))
+	if (length < FOLD_SPAN)
 		return ndv_crc32(crc, bytes, length);
-	for (; length >= sizeof(rest); length -= sizeof(u64), at += sizeof(u64)) {
+	for (; length >= FOLD_SPAN; length -= sizeof(u64), at += sizeof(u64)) {
 		const u64 word = load_le64(at) ^ first;
 
 		first = second;

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "embedded/host/primitives/caught_copy.h"
+#include "embedded/host/primitives/fallible.h"
 #include "engine/host.h"
 #include "tests/support/catch.hpp"
 

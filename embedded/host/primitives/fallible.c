@@ -4,9 +4,10 @@
  * of the address space would do. A copy that cannot be caught is left to the kernel, which answers
  * EFAULT. The rest runs under a handler that stands in for the program's only during that access.
  */
+#include "fallible.h"
+
 #include <pthread.h>
 #include <setjmp.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>

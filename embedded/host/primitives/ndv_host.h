@@ -197,9 +197,6 @@ extern int ndv_copying_process;
 void ndv_prepare_copies(void);
 bool ndv_try_copy(void *to, const void *from, u32 length);
 bool ndv_try_access(void (*function)(void *), void *argument);
-struct sigaction;
-/* If @action is a handler of those three, turns it into the program's. Safe in a signal handler. */
-void ndv_show_programs_handler(int number, struct sigaction *action);
 
 #ifdef __cplusplus
 }
